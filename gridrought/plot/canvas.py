@@ -12,7 +12,7 @@ import xarray as xr
 from gridrought.cube.grid import lat_lon, projected_axes
 from gridrought.errors import InputError, import_extra, listed
 from gridrought.plot import style
-from gridrought.plot.geography import Points, middles
+from gridrought.plot.geography import Points, middles, narrowing, sides_within
 from gridrought.plot.names import Names
 from gridrought.plot.style import mpl
 
@@ -24,10 +24,11 @@ MOST_CELLS_ACROSS = 1500  # more than a figure has pixels
 
 
 def thinned(field: xr.DataArray, most: int = MOST_CELLS_ACROSS) -> xr.DataArray:
+    """Every n-th cell of a grid, up to `most` each way. Stations are all kept."""
     dims = {dim for place in lat_lon(field) for dim in place.dims}
     if len(dims) < 2:
         return field
-    return field.isel({dim: slice(None, None, -(-field.sizes[dim] // most)) for dim in dims})
+    return field.isel({dim: slice(None, None, math.ceil(field.sizes[dim] / most)) for dim in dims})
 
 
 def places(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -49,7 +50,8 @@ def places(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _degrees(positive: str, negative: str) -> Callable[[float, float], str]:
     def text(value: float, _: float) -> str:
         value = round((value + 180) % 360 - 180, 6)
-        return f"{abs(value):g}°{'' if value % 180 == 0 else positive if value > 0 else negative}"
+        side = positive if value > 0 else negative
+        return f"{abs(value):g}°{side if value % 180 else ''}"
 
     return text
 
@@ -87,13 +89,7 @@ class Canvas:
     def lines(self, points: Points, **look: Any) -> None:
         """Draw what is in view, without changing the view."""
         (lon, lat), (x, y) = points, self.project(*points)
-        near = np.ones(len(x) - 1, bool)
-        for along, (low, high) in [
-            (x, sorted(self.ax.get_xlim())),
-            (y, sorted(self.ax.get_ylim())),
-        ]:
-            near &= np.maximum(along[1:], along[:-1]) >= low
-            near &= np.minimum(along[1:], along[:-1]) <= high
+        near = sides_within(x, self.ax.get_xlim()) & sides_within(y, self.ax.get_ylim())
         with np.errstate(invalid="ignore"):
             length, degrees = np.hypot(np.diff(x), np.diff(y)), np.hypot(np.diff(lon), np.diff(lat))
         near &= np.isfinite(length) & (degrees > 0)
@@ -104,6 +100,7 @@ class Canvas:
         starts = np.flatnonzero(near)
         gaps = np.flatnonzero(degrees == 0)  # a repeated point must not break its line
         starts = np.union1d(starts, gaps[np.isin(gaps - 1, starts)])
+        # After each run of sides comes its end point, and then -1 for a break in the line.
         last = np.flatnonzero(np.diff(starts, append=-1) != 1)
         at = np.insert(
             starts, np.repeat(last + 1, 2), np.c_[starts[last] + 1, -np.ones_like(last)].ravel()
@@ -150,9 +147,10 @@ def _on_own_grid(ax: "Axes", field: xr.DataArray, colours: dict, own: tuple) -> 
 
 def _on_degrees(ax: "Axes", field: xr.DataArray, colours: dict) -> Canvas:
     lon, lat, values = places(field)
-    drawn, west = _paint(ax, lon, lat, values, colours), (np.nanmin(lon) + np.nanmax(lon)) / 2 - 180
+    drawn = _paint(ax, lon, lat, values, colours)
+    west = (np.nanmin(lon) + np.nanmax(lon)) / 2 - 180
     drawn.sticky_edges.y.extend([-90, 90])  # no margin beyond a pole
-    ax.set_aspect(1 / max(math.cos(math.radians((np.nanmin(lat) + np.nanmax(lat)) / 2)), 0.3))
+    ax.set_aspect(1 / narrowing(np.nanmin(lat), np.nanmax(lat)))
     ax.xaxis.set_major_formatter(_degrees("E", "W"))
     ax.yaxis.set_major_formatter(_degrees("N", "S"))
     return Canvas(ax, lambda x, y: ((x - west) % 360 + west, y), drawn)

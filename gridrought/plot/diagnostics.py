@@ -143,10 +143,10 @@ def roc(
     looks = zip(cycle(style.DISTINCT), cycle(style.LINES))
     look_of = dict(zip(model.per_class.index, looks, strict=False))  # alike in every panel
     for name, curve in model.roc.groupby("class", sort=False):
-        look, area = look_of[name], model.per_class["auc"][name]
+        (colour, line), area = look_of[name], model.per_class["auc"][name]
         label = style.words(name) + (f": AUC {area:.2f}" if legend else "")
         rates = curve["false_positive_rate"], curve["true_positive_rate"]
-        ax.plot(*rates, color=look[0], linestyle=look[1], label=label, clip_on=False)
+        ax.plot(*rates, color=colour, linestyle=line, label=label, clip_on=False)
     style.side_legend(ax, legend)
     if not legend:  # a shared legend cannot give each panel's areas
         text = f"Mean AUC {model.per_class['auc'].mean():.2f}"

@@ -238,7 +238,7 @@ def boxes(
         values = {label: whole.isel({hue: n}, drop=True) for n, label in enumerate(labels)}
     named = style.by_name(values, scale, may_pool=isinstance(by, str) and by == "scale")
     found = {name: _groups(array, by) for name, array in named.items()}
-    names = list({name: 0 for own in found.values() for name in own if own[name].size})
+    names = list(dict.fromkeys(name for own in found.values() for name in own if own[name].size))
     if not names:
         raise InputError("There is no value to draw: all are missing.")
     ax, width = style.axes(ax, (7, 3.4)), 0.8 / len(found)
@@ -256,7 +256,7 @@ def boxes(
             label=name,
             **look,
         )
-    ax.set_xticks(range(len(names)), names, rotation=90 * (len("".join(names)) > 70))
+    ax.set_xticks(range(len(names)), names, rotation=90 if len("".join(names)) > 70 else 0)
     ax.set(xlim=(-0.5, len(names) - 0.5), xlabel=style.words(by) if isinstance(by, str) else "")
     ax.set_ylabel(style.quantity(*named.values()) if label is None else label)
     style.side_legend(ax, legend and len(found) > 1, hue)

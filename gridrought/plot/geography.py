@@ -6,6 +6,7 @@ domain), simplified to 0.003 degrees and stored as steps of 0.005 degrees from p
 
 import functools
 import lzma
+import math
 from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
@@ -31,6 +32,17 @@ def natural_earth(name: str) -> Points:
         points, ends = stored[name].cumsum(axis=1), stored[f"{name}_lengths"].cumsum()
     lon, lat = np.insert(points / _STEPS_PER_DEGREE, ends, np.nan, axis=1)
     return lon, lat
+
+
+def sides_within(along: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    """Which sides of a line reach between two limits, along one axis."""
+    low, high = sorted(limits)
+    return (np.maximum(along[1:], along[:-1]) >= low) & (np.minimum(along[1:], along[:-1]) <= high)
+
+
+def narrowing(south: float, north: float) -> float:
+    """A degree of longitude over one of latitude, for shapes that are true midway between."""
+    return max(math.cos(math.radians((south + north) / 2)), 0.3)
 
 
 def rings(shapes: Iterable["Geometry"]) -> Points:
@@ -67,18 +79,18 @@ def arrange(
     >>> arrange(np.array([[50, 50], [55, 52], [500, 50]]), [40, 40, 40], 10, (100, 100)).tolist()
     [[50.0, 50.0], [55.0, 62.5], [nan, nan]]
     """
-    middles, halves = np.full((len(points), 2), np.nan), np.divide(widths, 2)
+    placed, halves = np.full((len(points), 2), np.nan), np.divide(widths, 2)
     margin = height / 6
     is_shown = ((points >= 0) & (points <= room)).all(axis=1) & (halves + margin <= room[0] / 2)
     for n in np.flatnonzero(is_shown):
         x = np.clip(points[n, 0], halves[n] + margin, room[0] - halves[n] - margin)
         for y in points[n, 1] + height * np.array(_BESIDE_THE_DOT if are_dots else _ON_THE_POINT):
-            apart = np.abs(middles - [x, y])
+            apart = np.abs(placed - [x, y])
             is_covering = (apart[:, 0] < halves + halves[n] + margin) & (apart[:, 1] < height)
             if are_dots:
                 reach = [halves[n] + height / 3, 0.75 * height]
                 is_covering |= (np.abs(points - [x, y]) < reach).all(axis=1)
             if not is_covering.any() and height / 2 < y < room[1] - height / 2:
-                middles[n] = x, y
+                placed[n] = x, y
                 break
-    return middles
+    return placed

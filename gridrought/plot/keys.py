@@ -137,7 +137,7 @@ def legend(axes: "Axes | Sequence[Axes] | np.ndarray", **options: Any) -> "Legen
                     f"{label!r} has different colours in the panels, so they cannot share a "
                     "legend. Give each the same series in the same order."
                 )
-    sheet = panels[0].figure
-    makes_room = isinstance(sheet.get_layout_engine(), mpl.layout_engine.ConstrainedLayoutEngine)
+    page = panels[0].figure
+    makes_room = isinstance(page.get_layout_engine(), mpl.layout_engine.ConstrainedLayoutEngine)
     look = {"loc": "outside lower center" if makes_room else "lower center", "ncols": 4}
-    return sheet.legend(entries.values(), entries.keys(), **look | options)
+    return page.legend(entries.values(), entries.keys(), **look | options)

@@ -1,6 +1,7 @@
 """Maps of grids and stations."""
 
 import inspect
+import math
 from collections.abc import Callable, Sized
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args
 
@@ -31,7 +32,7 @@ _UNITS_OF_CHANGE = {"frequency": "share of the time", "events": "events per deca
 _MOST_PANELS = 60
 
 
-class Lines(TypedDict, total=False):
+class Overlays(TypedDict, total=False):
     """What any map may have drawn on it. Synthetic data has no coastlines unless they are asked."""
 
     coastlines: bool
@@ -41,7 +42,7 @@ class Lines(TypedDict, total=False):
     names: bool
 
 
-class Look(Lines, total=False):
+class MapOptions(Overlays, total=False):
     """The options of every single map."""
 
     ax: "Axes | None"
@@ -71,24 +72,24 @@ def _show(
     if cmap is not None:
         own = style.colour_map(cmap)
         colours = colours | {"cmap": own.resampled(len(key["names"])) if "names" in key else own}
-    sheet = canvas.draw(style.axes(ax, _SIZE), field, **colours)
+    panel = canvas.draw(style.axes(ax, _SIZE), field, **colours)
     shapes = None if zones is None else zone_shapes(zones, name_column)
     outlines = None if shapes is None else geography.rings(shapes)
-    if outlines is not None and isinstance(sheet.drawn, mpl.collections.PathCollection):
-        sheet.include(outlines)
+    if outlines is not None and isinstance(panel.drawn, mpl.collections.PathCollection):
+        panel.include(outlines)
     if coastlines or (coastlines is None and "synthetic" not in field.attrs):
-        sheet.lines(geography.natural_earth("coastlines"), color=style.INK, linewidth=0.5)
+        panel.lines(geography.natural_earth("coastlines"), color=style.INK, linewidth=0.5)
     if borders:
-        sheet.lines(
+        panel.lines(
             geography.natural_earth("borders"), color=style.INK, linewidth=0.5, linestyle="--"
         )
     if outlines is not None:
-        sheet.outline(outlines)
+        panel.outline(outlines)
     if names:
-        sheet.name(shapes)
-    keys.ColourScale(sheet.drawn, **key).attach(sheet.ax, colorbar)
-    style.titled(sheet.ax, title, heading, field)
-    return sheet
+        panel.name(shapes)
+    keys.ColourScale(panel.drawn, **key).attach(panel.ax, colorbar)
+    style.titled(panel.ax, title, heading, field)
+    return panel
 
 
 def _map(draw: Callable[P, R]) -> Callable[P, R]:
@@ -101,10 +102,10 @@ def _map(draw: Callable[P, R]) -> Callable[P, R]:
     return figure(draw)
 
 
-def _mark(sheet: canvas.Canvas, is_marked: xr.DataArray, size: float, **look: Any) -> None:
+def _mark(panel: canvas.Canvas, is_marked: xr.DataArray, size: float, **look: Any) -> None:
     lon, lat, marked = canvas.places(canvas.thinned(is_marked, _MOST_DOTS_ACROSS))
-    points = sheet.project(lon[marked > 0], lat[marked > 0])
-    sheet.ax.scatter(*points, size, "k", zorder=4, path_effects=style.casing(1.6), **look)
+    points = panel.project(lon[marked > 0], lat[marked > 0])
+    panel.ax.scatter(*points, size, "k", zorder=4, path_effects=style.casing(1.6), **look)
 
 
 def _dated(field: xr.DataArray) -> str:
@@ -141,7 +142,7 @@ def index_map(
     time: PeriodLike | None = None,
     scale: int | None = None,
     scheme: SchemeLike | None = None,
-    **look: Unpack[Look],
+    **options: Unpack[MapOptions],
 ) -> "Axes":
     """An index at one time: brown is dry, teal wet and grey missing.
 
@@ -163,7 +164,7 @@ def index_map(
     chosen, field = scheme_of(index, scheme), style.select(index, time=time, scale=scale)
     name = style.index_name(field)
     key = {"label": f"{name} ({'high' if chosen.dry_is_high else 'low'} is dry)"}
-    return _show(field, style.index_colours(chosen), key, name + _dated(field), **look).ax
+    return _show(field, style.index_colours(chosen), key, name + _dated(field), **options).ax
 
 
 @public("index")
@@ -174,7 +175,7 @@ def class_map(
     time: PeriodLike | None = None,
     scale: int | None = None,
     scheme: SchemeLike | None = None,
-    **look: Unpack[Look],
+    **options: Unpack[MapOptions],
 ) -> "Axes":
     """The named drought classes at one time.
 
@@ -198,7 +199,7 @@ def class_map(
     """
     field = canvas.thinned(style.select(index, time=time, scale=scale))
     classes, colours, key, name = _as_classes(field, scheme)
-    return _show(classes, colours, key, name + _dated(field), **look).ax
+    return _show(classes, colours, key, name + _dated(field), **options).ax
 
 
 @public("index")
@@ -210,7 +211,7 @@ def small_multiples(
     scale: int | None = None,
     scheme: SchemeLike | None = None,
     columns: int = 4,
-    **lines: Unpack[Lines],
+    **overlays: Unpack[Overlays],
 ) -> "Figure":
     """Maps of the drought classes at several times, with one colour bar.
 
@@ -245,15 +246,15 @@ def small_multiples(
     if not 1 <= len(fields) <= _MOST_PANELS:
         raise OptionError(f"times={times!r} gives {len(fields)} maps. Choose 1 to {_MOST_PANELS}.")
     columns = min(check_count("columns", columns, 1), len(fields))
-    rows = -(-len(fields) // columns)
+    rows = math.ceil(len(fields) / columns)
     page = style.new_figure((2.2 * columns + 1.6, 1.9 * rows + 0.5))
-    if (zones := lines.get("zones")) is not None:  # read once
-        lines |= {"zones": zone_shapes(zones, lines.get("name_column")), "name_column": None}
+    if (zones := overlays.get("zones")) is not None:  # read once
+        overlays |= {"zones": zone_shapes(zones, overlays.get("name_column")), "name_column": None}
     panels = [page.add_subplot(rows, columns, n + 1) for n in range(len(fields))]
     small = (canvas.thinned(field, canvas.MOST_CELLS_ACROSS // 3) for field in fields)
     for ax, field in zip(panels, dask.compute(*small), strict=True):
         classes, colours, key, name = _as_classes(field, scheme)
-        _show(classes, colours, key, "", ax=ax, colorbar=False, **lines)
+        _show(classes, colours, key, "", ax=ax, colorbar=False, **overlays)
         ax.set(xticks=[], yticks=[])
         ax.set_title(style.date_label(field, str(dim)), size=9)
     keys.colorbar(panels, aspect=12 * rows)
@@ -274,7 +275,7 @@ def value_map(
     vmin: float | None = None,
     vmax: float | None = None,
     norm: "Normalize | None" = None,
-    **look: Unpack[Look],
+    **options: Unpack[MapOptions],
 ) -> "Axes":
     """Any field, such as one of `gd.drought_stats`.
 
@@ -309,7 +310,7 @@ def value_map(
     if any(limit is not None for limit in limits.values()):
         colours = {"cmap": colours["cmap"], **limits}
     heading = field.attrs.get("long_name", str(field.name)) + _dated(field)
-    return _show(field, colours, key, heading, **look).ax
+    return _show(field, colours, key, heading, **options).ax
 
 
 @_map
@@ -319,7 +320,7 @@ def trend_map(
     scale: int | None = None,
     vmax: float | None = None,
     dry: str | None = None,
-    **look: Unpack[Look],
+    **options: Unpack[MapOptions],
 ) -> "Axes":
     """The slopes of a trend: dotted where significant, and paler elsewhere.
 
@@ -353,14 +354,15 @@ def trend_map(
     colours["cmap"] = mpl.colors.ListedColormap(colours["cmap"](np.linspace(0.12, 0.88, 255)))
     colours |= {} if vmax is None else {"vmin": -vmax, "vmax": vmax}
     key = {"label": f"Sen's slope ({style.units_label(slope.attrs['units'])})", "extend": "both"}
-    sheet = _show(slope, colours, key, f"Trend in {name}, {trend.attrs.get('period', '')}", **look)
+    heading = f"Trend in {name}, {trend.attrs.get('period', '')}"
+    panel = _show(slope, colours, key, heading, **options)
     is_faint = canvas.places(canvas.thinned(slope.notnull() & ~(trend["significant"] > 0)))[2]
     alpha: Any = np.where(is_faint, 0.4, 1)
-    sheet.drawn.set_alpha(alpha if alpha.ndim == 2 and min(alpha.shape) > 1 else alpha.ravel())
-    _mark(sheet, trend["significant"], 4, linewidths=0)
+    panel.drawn.set_alpha(alpha if alpha.ndim == 2 and min(alpha.shape) > 1 else alpha.ravel())
+    _mark(panel, trend["significant"], 4, linewidths=0)
     found = "Dots: significant" if (trend["significant"] > 0).any() else "Nothing is significant"
-    sheet.ax.set_xlabel(f"{found}, allowing for false discoveries")
-    return sheet.ax
+    panel.ax.set_xlabel(f"{found}, allowing for false discoveries")
+    return panel.ax
 
 
 @_map
@@ -371,7 +373,7 @@ def change_map(
     level: float | None = None,
     scale: int | None = None,
     agreement: float = 0.8,
-    **look: Unpack[Look],
+    **options: Unpack[MapOptions],
 ) -> "Axes":
     """The change in drought between two periods, crossed where the members disagree.
 
@@ -402,7 +404,8 @@ def change_map(
     """
     style.expect(change, "frequency_change", "change")
     measures = [str(n).removesuffix("_change") for n in change if str(n).endswith("_change")]
-    names = [n for n in change if str(n).startswith(choose("measure", measure, measures))]
+    choose("measure", measure, measures)
+    names = [n for n in change if str(n).startswith(measure)]
     chosen = style.select(change[names], warming_level=level, scale=scale).compute()
     field, attrs = chosen[f"{measure}_change"], change.attrs
     colours = _centred(field, style.DRY_TO_WET + ("_r" if attrs["side"] == "dry" else ""))
@@ -415,24 +418,24 @@ def change_map(
     )
     what = f"{'drought' if attrs['side'] == 'dry' else 'wet spell'} {measure}"
     heading = f"{style.index_name(chosen)}: change in {what}\n{when}, from {attrs['reference']}"
-    sheet = _show(field, colours, key, heading, **look)
+    panel = _show(field, colours, key, heading, **options)
     if "across" in attrs:
-        _mark(sheet, chosen[f"{measure}_agreement"] < agreement, 9, marker="x", linewidths=0.5)
-        sheet.ax.set_xlabel(f"Median. Crosses: under {agreement:.0%} agree on the sign")
-    return sheet.ax
+        _mark(panel, chosen[f"{measure}_agreement"] < agreement, 9, marker="x", linewidths=0.5)
+        panel.ax.set_xlabel(f"Median. Crosses: under {agreement:.0%} agree on the sign")
+    return panel.ax
 
 
 @_map
 def skill_map(
     backtest: xr.Dataset,
     *,
-    baseline: str = "conditional",
+    baseline: str | None = None,
     score: str = "skill",
     lead: int | None = None,
     scale: int | None = None,
     model: str | None = None,
     vmax: float | None = None,
-    **look: Unpack[Look],
+    **options: Unpack[MapOptions],
 ) -> "Axes":
     """Where a forecast beats a baseline (blue) or trails it (red).
 
@@ -440,8 +443,8 @@ def skill_map(
     ----------
     backtest : Dataset
         The result of `gd.backtest`.
-    baseline : str
-        "conditional", "persistence" or "climatology".
+    baseline : str, optional
+        "conditional" (the default), "persistence" or "climatology".
     score : str
         "skill", which is that of the mean squared error, "crps_skill" or "brier_skill".
     model : str, optional
@@ -466,5 +469,6 @@ def skill_map(
     chosen = style.select(backtest[[score]], baseline=baseline, lead=lead, scale=scale, model=model)
     field = canvas.thinned(chosen[score]).compute().assign_attrs(chosen.attrs)
     colours = _centred(field, "RdBu", most=1) | ({"vmin": -vmax, "vmax": vmax} if vmax else {})
-    text = f"{style.index_name(chosen)} at lead {int(chosen['lead'])}: skill over {baseline}"
-    return _show(field, colours, {"label": label, "extend": "both"}, text, **look).ax
+    lead, baseline = int(chosen["lead"]), chosen["baseline"].item()
+    text = f"{style.index_name(chosen)} at lead {lead}: skill over {baseline}"
+    return _show(field, colours, {"label": label, "extend": "both"}, text, **options).ax

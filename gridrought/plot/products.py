@@ -90,10 +90,10 @@ def taylor(
     ax = style.axes(ax, (7.5, 4.8))
     _taylor_grid(ax, max(1.4, 1.1 * np.nanmax(spread, initial=0)), -1 if (r < 0).any() else 0)
     ax.plot(1, 0, "*", color="black", markersize=13, clip_on=False, label="gauges")
-    looks = zip(cycle(style.DISTINCT), cycle("osD^vPX<>"))
-    for label, cosine, radius, look in zip(_labels(evaluation), r, spread, looks, strict=False):
+    colours, markers = cycle(style.DISTINCT), cycle("osD^vPX<>")
+    for label, cosine, radius in zip(_labels(evaluation), r, spread, strict=True):
         x, y = radius * cosine, radius * np.sqrt(max(1 - cosine**2, 0))
-        ax.plot(x, y, look[1], color=look[0], markersize=7, mec="white", mew=0.5, label=label)
+        ax.plot(x, y, next(markers), color=next(colours), ms=7, mec="white", mew=0.5, label=label)
     style.side_legend(ax, legend)
     where = "" if zone is None else f", {zone}"
     return style.titled(

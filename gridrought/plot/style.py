@@ -47,6 +47,7 @@ _SETTINGS = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+_USUAL_LABELS = {"season": "all", "baseline": "conditional"}
 _SHARED_OPTIONS = """Parameters
 ----------
 time : str, date or int, optional
@@ -55,8 +56,8 @@ scale : int, optional
     The scale to show, if the data has several.
 lead : int, optional
     The lead to show, if the result has several.
-season : str
-    The season to show, among those that `gd.verify` scored.
+season : str, optional
+    The season to show, among those that `gd.verify` scored. By default the whole year.
 zone : str or int, optional
     The zone to show, if the result has several.
 label : str, optional
@@ -119,8 +120,10 @@ def axes(ax: "Axes | None", size: tuple[float, float]) -> "Axes":
 
 def titled(ax: "Axes", title: str | None, usual: str, source: object = None) -> "Axes":
     """Set the user's `title`, or else the usual one, with a mark if `source` is synthetic."""
-    mark = synthetic_mark(source)
-    ax.set_title(title if title is not None else usual + mark if usual else mark.strip(" ()"))
+    if title is None:
+        mark = synthetic_mark(source)
+        title = usual + mark if usual else mark.strip(" ()")
+    ax.set_title(title)
     return ax
 
 
@@ -217,27 +220,56 @@ def date_label(data: xr.DataArray, name: str = "time") -> str:
     return str(data[name].values)[:length]
 
 
+def index_reach(scheme: Scheme) -> float:
+    """How far from normal an index usually goes: 3 for SPI."""
+    if scheme.top:
+        return scheme.top / 2
+    return 1.5 * max(abs(limit - scheme.neutral) for limit in scheme.limits)
+
+
 def index_colours(scheme: Scheme) -> dict[str, Any]:
     """Keywords that give an index the same continuous colours in every figure."""
-    reach = 0.5 if scheme.neutral else 3
+    reach = index_reach(scheme)
     ramp = mpl.colormaps[DRY_TO_WET + ("_r" if scheme.dry_is_high else "")]
     return {"cmap": ramp, "vmin": scheme.neutral - reach, "vmax": scheme.neutral + reach}
 
 
+def _at_time(data: Any, label: Any) -> Any:
+    if label is not None and not dated_dims(data):
+        chosen = [name for name in ("valid_time", "time") if name in data.coords]
+        if not chosen:
+            raise OptionError(f"The data has no dates. Leave out time={label!r}.")
+        data = data.expand_dims(chosen[0])
+    if not (dated := dated_dims(data)):
+        return data
+    data = data if label is None else within(data, label, "time")
+    if label is not None and (count := data.sizes[dated[0]]) > 1:
+        raise OptionError(f"time={label!r} matches {count} steps. Name one.")
+    return data.isel({dated[0]: int(data.indexes[dated[0]].argmax())})
+
+
+def _at_label(data: Any, dim: str, label: Any) -> Any:
+    if dim in data.dims:
+        known = data[dim].values.tolist()
+        if label is None:
+            label = known[0] if len(known) == 1 else _USUAL_LABELS.get(dim)
+        if label not in known:
+            raise OptionError(f"Choose one {dim}= from {listed(known)}, not {label!r}.")
+        return data.isel({dim: known.index(label)})
+    if label is None:
+        return data
+    stated = plain(data.coords.get(dim, data.attrs.get(dim)))
+    if stated is None and dim != "scale":  # arithmetic drops the attribute that gives a scale
+        raise OptionError(f"The data has no {words(dim)} to choose. Leave out {label!r}.")
+    if stated is not None and stated != label:
+        raise OptionError(f"The data has only the {words(dim)} {stated!r}, and not {label!r}.")
+    return data
+
+
 def select(data: Any, **labels: Any) -> Any:
-    """`data` at each label. None takes the only one there is, or the last time."""
+    """`data` at each label. None takes the only one there is, the usual one, or the last time."""
     for dim, label in labels.items():
-        if dim == "time" and (dated := dated_dims(data)):
-            data = data if label is None else within(data, label, "time")
-            if label is not None and (count := data.sizes[dated[0]]) > 1:
-                raise OptionError(f"time={label!r} matches {count} steps. Name one.")
-            data = data.isel({dated[0]: int(data.indexes[dated[0]].argmax())})
-        elif dim in data.dims:
-            known = data[dim].values.tolist()
-            label = known[0] if label is None and len(known) == 1 else plain(label)
-            if label not in known:
-                raise OptionError(f"Choose one {dim}= from {listed(known)}, not {label!r}.")
-            data = data.isel({dim: known.index(label)})
+        data = _at_time(data, label) if dim == "time" else _at_label(data, dim, plain(label))
     return data
 
 
@@ -249,7 +281,11 @@ def by_name(
     named = {str(name): xr.DataArray(one) for name, one in several.items()}
     if not named:
         raise InputError("There is no variable to draw.")
-    return named if may_pool else {name: select(one, scale=scale) for name, one in named.items()}
+    if may_pool:
+        return named
+    # Beside an index of several scales, one of a single scale is drawn as it is.
+    to_choose = [name for name, one in named.items() if "scale" in one.dims] or named
+    return named | {name: select(named[name], scale=scale) for name in to_choose}
 
 
 def one_place(data: Any, *kept: Hashable) -> Any:

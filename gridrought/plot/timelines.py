@@ -1,5 +1,6 @@
 """Figures with time along the bottom."""
 
+import math
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -94,7 +95,7 @@ def series(
         ax.stairs(heights, edges, baseline=chosen.neutral, fill=True, color=colour, label=name)
     events = drought_events(index, scheme=scheme, **event_options)
     _threshold_line(ax, chosen, events.attrs["threshold"])
-    ordered, axis = read_time(index)
+    axis = read_time(index)[1]
     position = axis.locate()[1]
     first, last = (
         position[np.searchsorted(axis.stamps, events[e].values)] for e in ("start", "end")
@@ -104,7 +105,7 @@ def series(
     look: dict = {"color": style.DISTINCT[1], "linewidth": 0, "label": label}
     ax.broken_barh(spans, (0, 0.035), transform=ax.get_xaxis_transform(), **look)
     _mark_gaps(ax, edges, values)
-    reach = 0.56 if chosen.neutral else max(3.4, float(abs(ordered).max().fillna(0)) + 0.3)
+    reach = 1.1 * np.nanmax([style.index_reach(chosen), *abs(values - chosen.neutral)])
     ax.set(ylim=(chosen.neutral - reach, chosen.neutral + reach), ylabel=style.index_name(index))
     style.side_legend(ax, legend)
     return style.titled(ax, title, style.index_name(index) + _place_name(index), index)
@@ -150,7 +151,8 @@ def lines(
     >>> test = gd.backtest(rain, scale=6, lead=1)
     >>> ax = gd.plot.lines(test[["observed", "predicted"]], label="SPI-6")
     """
-    named, ax, limits = style.by_name(values, scale), style.axes(ax, _SIZE), []
+    named, ax = style.by_name(values, scale), style.axes(ax, _SIZE)
+    limits = []
     for (name, array), look in zip(named.items(), style.looks(ls=style.LINES), strict=False):
         edges, rows = _on_steps(ax, style.one_place(array, time_dim(array), across))
         if across in array.dims:
@@ -208,7 +210,7 @@ def heatmap(
     scales = index["scale"].values
     ax.set_facecolor(style.MISSING)
     drawn = ax.pcolormesh(edges, np.arange(len(scales) + 1), values.T, rasterized=True, **colours)
-    shown = slice(None, None, -(-len(scales) // 12))
+    shown = slice(None, None, math.ceil(len(scales) / 12))
     ax.set_yticks(np.arange(len(scales))[shown] + 0.5, scales[shown])
     ax.set_ylabel(f"Scale in {index.attrs.get('freq', 'step')}s")
     keys.ColourScale(drawn, style.index_name(index)).attach(ax, colorbar)
@@ -314,9 +316,8 @@ def forecast_fan(
     for n in range(len(levels) // 2):
         label = f"{levels[n]:.0%} to {levels[-1 - n]:.0%}"
         band: dict = {"color": blue, "alpha": 0.16 * (n + 1), "label": label}
-        ax.fill_between(
-            ahead, quantiles[n], quantiles[-1 - n], linewidth=8 * (len(ahead) == 1), **band
-        )
+        band["linewidth"] = 8 if len(ahead) == 1 else 0  # a lone lead has no width of its own
+        ax.fill_between(ahead, quantiles[n], quantiles[-1 - n], **band)
     ax.plot(ahead, mean, ".-", color=blue, label="forecast mean")
     scheme = scheme_of(forecast.predicted, forecast.predicted.attrs.get("scheme"))
     _threshold_line(ax, scheme, scheme.threshold)

@@ -47,7 +47,7 @@ def reliability(
     scores: xr.Dataset,
     *,
     lead: int | None = None,
-    season: str = "all",
+    season: str | None = None,
     zone: str | int | None = None,
     scale: int | None = None,
     model: str | None = None,
@@ -94,7 +94,7 @@ def forecast_roc(
     scores: xr.Dataset,
     *,
     lead: int | None = None,
-    season: str = "all",
+    season: str | None = None,
     zone: str | int | None = None,
     scale: int | None = None,
     model: str | None = None,
@@ -136,7 +136,7 @@ def rank_histogram(
     scores: xr.Dataset,
     *,
     lead: int | None = None,
-    season: str = "all",
+    season: str | None = None,
     zone: str | int | None = None,
     scale: int | None = None,
     model: str | None = None,
@@ -183,8 +183,8 @@ def skill_by_lead(
     scores: xr.Dataset,
     *,
     score: str = "crps_skill",
-    baseline: str = "conditional",
-    season: str = "all",
+    baseline: str | None = None,
+    season: str | None = None,
     zone: str | int | None = None,
     scale: int | None = None,
     model: str | None = None,
@@ -202,8 +202,8 @@ def skill_by_lead(
         The model to show. By default all.
     score : str
         Such as "crps_skill", "brier_skill", "skill", "rmse" or "roc_area".
-    baseline : str
-        What a skill is measured against: "conditional", "persistence" or "climatology".
+    baseline : str, optional
+        What a skill is measured against: "conditional" (default), "persistence" or "climatology".
 
     Returns
     -------
@@ -217,11 +217,8 @@ def skill_by_lead(
     >>> ax = gd.plot.skill_by_lead(gd.verify(test), baseline="climatology")
     """
     chosen = _chosen(scores, model, baseline=baseline, season=season, zone=zone, scale=scale)
-    choose(
-        "score",
-        score,
-        [n for n, a in chosen.items() if f"{n}_lower" in chosen and {*a.dims} <= {"model", "lead"}],
-    )
+    by_lead = [name for name, array in chosen.items() if {*array.dims} <= {"model", "lead"}]
+    choose("score", score, [name for name in by_lead if f"{name}_lower" in chosen])
     chosen = chosen if "lead" in chosen.dims else chosen.expand_dims("lead")
     ax, models = style.axes(ax, (6.4, 3.4)), list(_each_model(chosen))
     for number, (name, own, colour) in enumerate(models):
@@ -231,7 +228,7 @@ def skill_by_lead(
     label = score.replace("crps", "CRPS").replace("brier", "Brier").replace("roc", "ROC")
     if score.endswith("skill"):
         ax.axhline(0, color=style.INK, linewidth=0.6)
-        label += f" against {baseline}"
+        label += f" against {chosen['baseline'].item()}"
     ax.set(
         xticks=chosen["lead"].values,
         xlabel=f"Lead in {scores.attrs['freq']}s",

@@ -484,3 +484,44 @@ def test_a_map_of_other_codes_keeps_their_names():
     ax = gd.plot.class_map(zones)
     np.testing.assert_array_equal(shown(ax), zones)
     assert texts(ax.figure.axes[1].get_yticklabels()) == zones.flag_meanings.split()
+
+
+def test_a_choice_that_the_data_lacks_is_refused(spi):
+    year, one_month = gd.spi(DS.pr, scale=12), spi.sel(scale=3, time="1999-06-01")
+    test = gd.backtest(DS.pr, scale=3, lead=1, model="conditional")
+    for draw, message in [
+        (lambda: gd.plot.class_map(year, scale=3), "only the scale 12"),
+        (lambda: gd.plot.histogram(spi.sel(scale=12), scale=3), "only the scale 12"),
+        (lambda: gd.plot.class_map(one_month, time="2005-01"), "2005-01"),
+        (lambda: gd.plot.area(gd.drought_area(year), zone="North"), "no zone"),
+        (lambda: gd.plot.skill_map(test, lead=3), "only the lead 1"),
+        (lambda: gd.plot.skill_map(test, model="svr"), "only the model 'conditional'"),
+    ]:
+        with pytest.raises(gd.GridroughtError, match=message):
+            draw()
+    agreeing = gd.plot.class_map(one_month, time="1999-06", scale=3)
+    assert agreeing.get_title("left").startswith("SPI-3, 1999-06")
+    mixed = gd.plot.lines({"year": year.isel(AT), "season": spi.isel(AT)}, scale=3)
+    assert legend(mixed) == ["year", "season"]
+
+
+def test_a_selected_baseline_and_season_are_named_as_they_are():
+    test = gd.backtest(DS.pr, scale=3, lead=1, model="conditional", train=0.5)
+    ax = gd.plot.skill_map(test.sel(baseline="persistence"))
+    assert "skill over persistence" in ax.get_title("left")
+    ax = gd.plot.skill_by_lead(gd.verify(test).sel(baseline="climatology", season="DJF"))
+    assert "against climatology" in ax.get_ylabel() and "DJF" in ax.get_title("left")
+
+
+def test_colours_and_axes_reach_every_class_of_any_scheme():
+    share, own = gd.pnp(DS.pr, scale=12), {"alert": 50, "watch": 75, "normal": 100}
+    percent = (100 * gd.vci(DS.ndvi)).assign_attrs(units="%", scheme="vhi")
+    for index, scheme, driest, normal in [
+        (share, own, 50, 100),
+        (percent, None, 10, 50),
+        (gd.palmer(DS.pr, DS.pet).pdsi, None, -4, 0),
+    ]:
+        low, high = gd.plot.index_map(index, scheme=scheme).collections[0].get_clim()
+        assert low < driest and (low + high) / 2 == normal
+        low, high = gd.plot.series(index.isel(AT), scheme=scheme).get_ylim()
+        assert low < index.isel(AT).min() and index.isel(AT).max() < high
