@@ -11,7 +11,6 @@ from gridrought.cube.tally import uncounted
 from gridrought.errors import InputError, warn
 from gridrought.io.overview import spans
 from gridrought.kernels.status import Status
-from gridrought.records.periods import read_period
 from gridrought.records.timeaxis import read_time
 from gridrought.report.history import History
 from gridrought.report.present import is_too_dry
@@ -46,8 +45,7 @@ def trend_of(history: History) -> RegionTrend | None:
     subject, region = history.subject, history.subject.region
     if not (history.is_whole and subject.has_values):
         return None
-    is_inside = region.field(region.own_weights > 0).variable
-    index = subject.record(subject.scales[0], history.rows.stop).where(is_inside)
+    index = subject.record(subject.scales[0], history.rows.stop).where(region.is_inside)
     try:
         with uncounted():
             found = gd.trend(index)[["z", "significant"]].compute()
@@ -68,8 +66,7 @@ def _presence(history: History, inputs: xr.Dataset) -> tuple[np.ndarray, list[tu
     present, axis = read_time(xr.concat(timed, "input", join="inner").all("input"))
     is_past = (axis.day >= steps.first_day[0]) & (axis.day < steps.first_day[-1] + steps.days[-1])
     first, last = np.flatnonzero(is_past)[[0, -1]]
-    is_inside = region.field(region.own_weights > 0).variable
-    present = present.isel({axis.dim: slice(first, last + 1)}) & is_inside
+    present = present.isel({axis.dim: slice(first, last + 1)}) & region.is_inside
     by_cell, anywhere = dask.compute(present.mean([axis.dim]), present.any(region.cells.dims))
     held = steps.holding(axis.day[is_past])
     complete = region.flat(by_cell) * len(np.unique(held)) / len(steps)
@@ -102,6 +99,6 @@ def quality_of(history: History) -> DataQuality:
             region.share(mask.sum(axis=0, dtype=np.int16) / len(mask))[0]
             for mask in (is_dry, is_unfit)
         )
-    period = read_period("calibration", subject.attrs.get("calibration"))
-    years = period.years[1] - period.years[0] + 1 if period.first and period.last else 0
+    span = subject.calibration_years
+    years = span[1] - span[0] + 1 if span else 0
     return DataQuality(complete, gaps, impossible, too_dry, unfitted, years)

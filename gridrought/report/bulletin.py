@@ -18,10 +18,10 @@ from gridrought.records.inputs import Data, public
 from gridrought.records.options import Scale, plain
 from gridrought.records.periods import PeriodLike
 from gridrought.report.findings import findings_of
-from gridrought.report.outlook import OutlookRequest
+from gridrought.report.outlook import OutlookRequest, check_outlook_options
 from gridrought.report.page import Page
 from gridrought.report.region import ReportedRegion, region_of
-from gridrought.report.subject import as_dataset, cells_of, from_store, is_named, stored_indices
+from gridrought.report.subject import as_dataset, cells_of, from_store, is_files, stored_indices
 from gridrought.report.table import table_of
 from gridrought.spatial.zones import Zones
 
@@ -185,13 +185,14 @@ def report(
     given = source, data, zones, population, logo, template, language
     tables = [] if table is None else file_names(table)
     refuse_replacing(
-        [n for files in given if is_named(files) for n in file_names(files)], [path, *tables]
+        [n for files in given if is_files(files) for n in file_names(files)], [path, *tables]
     )
     check_page(path, overwrite)
     for name in tables:
         check_target(name, overwrite)
     page = Page.of(language, title, logo, issued, text, template, borders)
-    ahead = {"lead": plain(lead), "model": model, **(outlook_options or {})}
+    check_outlook_options(outlook_options or {})
+    of_forecast = {"lead": plain(lead), "model": model, **(outlook_options or {})}
     options |= {} if calibration is None else {"calibration": calibration}
 
     def region_on(cells: xr.DataArray) -> ReportedRegion:
@@ -199,7 +200,7 @@ def report(
         check_tables(region, tables)
         return region
 
-    opened = open_stored_index(source) if is_named(source) else as_dataset(source, "index")
+    opened = open_stored_index(source) if is_files(source) else as_dataset(source, "index")
     variable = None if opened is None else stored_variable(opened, index)
     if variable is None or data is not None:  # a store alone needs none of the slow imports
         from gridrought.indices.definition import make_index
@@ -213,7 +214,8 @@ def report(
             name = make_index(index or "spi").name
             opened = raw.open_raw(source, name, pet, options)
             region = region_on(raw.raw_cells(opened, name, options))
-            more = list(map(str, opened)) if ahead.keys() & {"predictors", "setup"} else ["pr"]
+            has_predictors = of_forecast.keys() & {"predictors", "setup"}
+            more = list(map(str, opened)) if has_predictors else ["pr"]
             options |= {"scale": scale}
             subject = raw.from_raw(opened, name, options, scheme, region, space, more)
         else:
@@ -227,7 +229,7 @@ def report(
                 name = opened.attrs.get("index", subject.attrs["index"])
                 opened = raw.open_raw(data, name, pet, subject.options)
                 subject = raw.with_inputs(subject, opened, space)
-        asked = OutlookRequest(ahead, tested, outlook, backtest, trigger)
+        asked = OutlookRequest(of_forecast, tested, outlook, backtest, trigger)
         found = findings_of(subject, time, whole_record, asked)
         content = page.render(found, opened)
         for name in tables:

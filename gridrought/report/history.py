@@ -60,7 +60,7 @@ class History:
             scale, part, band = job
             found, own = [], weights[band].ravel()
             for row, values in enumerate(subject.read(*job), part.start):
-                codes, is_known = scheme.whole_codes(values), values == values
+                codes, is_known = scheme.whole_codes(values), ~np.isnan(values)
                 masks = [*(codes <= code for code in scheme.codes[:-1]), is_known]
                 found.append(
                     [np.einsum("i,i", mask.ravel().astype(np.float32), own) for mask in masks]

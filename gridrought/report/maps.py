@@ -12,7 +12,14 @@ import numpy as np
 
 from gridrought.cube.grid import Grid, find_lat_lon, grid_of
 from gridrought.errors import import_extra
-from gridrought.plot.geography import arrange, middles, natural_earth, rings
+from gridrought.plot.geography import (
+    arrange,
+    middles,
+    narrowing,
+    natural_earth,
+    rings,
+    sides_within,
+)
 from gridrought.records.flags import MISSING_COLOUR
 from gridrought.report.region import ReportedRegion
 from gridrought.spatial.locate import containing_cell
@@ -44,8 +51,8 @@ class View:
     @property
     def size(self) -> tuple[int, int]:
         """Width and height, with shapes true at the middle latitude."""
-        narrowing = max(math.cos(math.radians((self.south + self.north) / 2)), 0.3)
-        shape = (self.north - self.south) / (self.east - self.west) / narrowing
+        across = (self.east - self.west) * narrowing(self.south, self.north)
+        shape = (self.north - self.south) / across
         width, height = (max(round(_MAP_SIZE * min(side, 1)), 20) for side in (1 / shape, shape))
         return width, height
 
@@ -69,9 +76,8 @@ class View:
         shapely = import_extra("shapely", "plot")
         lon = self.unbroken(lon)
         is_drawn = abs(np.diff(lon)) < 180
-        for along, low, high in [(lon, self.west, self.east), (lat, self.south, self.north)]:
-            is_drawn &= np.maximum(along[1:], along[:-1]) >= low
-            is_drawn &= np.minimum(along[1:], along[:-1]) <= high
+        is_drawn &= sides_within(lon, (self.west, self.east))
+        is_drawn &= sides_within(lat, (self.south, self.north))
         starts, ends = np.r_[is_drawn, False], np.r_[False, is_drawn]
         used = np.flatnonzero(starts | ends)
         if not len(used):
@@ -89,12 +95,13 @@ class View:
 
 def _width(text: str) -> float:
     """At least as wide as the common fonts set it."""
-    is_wide = (unicodedata.east_asian_width(sign) in "WF" or sign in "mwMW" for sign in text)
-    sizes = (
-        1 if wide else 0.76 if sign.isupper() else 0.6
-        for sign, wide in zip(text, is_wide, strict=True)
-    )
-    return _LABEL_SIZE * sum(sizes)
+
+    def in_ems(letter: str) -> float:
+        if unicodedata.east_asian_width(letter) in "WF" or letter in "mwMW":
+            return 1
+        return 0.76 if letter.isupper() else 0.6
+
+    return _LABEL_SIZE * sum(map(in_ems, text))
 
 
 def _view_of(grid: Grid) -> View:
@@ -163,7 +170,8 @@ class BaseMap:
         placed = arrange(
             points, widths, 1.35 * _LABEL_SIZE, self.view.size, are_dots=region.shapes is None
         )
-        return [(int(x), int(y), n) for n, (x, y) in zip(names, placed, strict=True) if x == x]
+        pairs = zip(names, placed, strict=True)
+        return [(int(x), int(y), name) for name, (x, y) in pairs if not np.isnan(x)]
 
     @functools.cached_property
     def _stations(self) -> np.ndarray:

@@ -11,9 +11,17 @@ import xarray as xr
 
 import gridrought as gd
 from gridrought.cube.tally import uncounted
-from gridrought.errors import GridroughtWarning, InputError, advice, listed, warn
+from gridrought.errors import (
+    GridroughtWarning,
+    InputError,
+    OptionError,
+    advice,
+    choose,
+    listed,
+    warn,
+)
 from gridrought.kernels.status import Status
-from gridrought.records.options import check_count
+from gridrought.records.options import check_list
 from gridrought.records.periods import Period, read_period, within
 from gridrought.records.steps import Steps, steps_of_years
 from gridrought.report.history import History
@@ -24,6 +32,7 @@ from gridrought.report.subject import Subject
 from gridrought.signatures import signature_of
 
 GOOD_SKILL, SOME_SKILL = 0.4, 0.1  # Brier skill scores against climatology
+OF_THE_BULLETIN = ("index", "scale", "scheme", "calibration", "origin")  # of `gd.forecast`
 _TRAIN = 0.7
 
 
@@ -73,6 +82,31 @@ class OutlookRequest:
     forecast: xr.Dataset | None
     backtest: xr.Dataset | None
     trigger: xr.Dataset | None
+
+    def warn_unused(self, reason: str, *results: str) -> None:
+        """Tell of the options that were given, and of those `results` if they were."""
+        usual = {"model": "auto"}
+        given = {**self.options, **{name: getattr(self, name) for name in results}}
+        given.pop("lead")
+        unused = [
+            name
+            for name, value in given.items()
+            if value is not None and not (isinstance(value, str) and value == usual.get(name))
+        ]
+        if unused:
+            warn(f"The bulletin goes without its {listed(unused)}, since {reason}.")
+
+
+def check_outlook_options(options: Mapping[str, Any]) -> None:
+    """Refuse those that would have no effect."""
+    if own := [name for name in options if name in OF_THE_BULLETIN]:
+        raise OptionError(
+            f"The outlook is that of the bulletin's own index and date. Leave {listed(own)} out "
+            "of outlook_options."
+        )
+    known = [name for name in signature_of("forecast").options if name not in OF_THE_BULLETIN]
+    for name in options:
+        choose("outlook_options", name, known)
 
 
 @contextlib.contextmanager
@@ -148,11 +182,7 @@ def _triggers(
 
 def _calibration_until(subject: Subject, date: str) -> Period:
     """The index's own, but for any part that a bulletin of that date could not have known."""
-    own, now = (
-        read_period("calibration", subject.attrs.get("calibration")),
-        read_period("time", date),
-    )
-    calendar = subject.steps.calendar
+    own, now, calendar = subject.calibration, read_period("time", date), subject.steps.calendar
     return Period(own.first, min(own, now, key=lambda period: period.days(calendar)[1]).last)
 
 
@@ -196,7 +226,8 @@ def _tested(history: History, inputs: xr.Dataset, options: Mapping[str, Any]) ->
     region, past = history.subject.region, within(inputs, (None, options["origin"]))
     if (weights := sample_weights(region, history.has_data, options)) is not None:
         past = only_sample(past, region, weights)
-    split = {"validation": "leave-year-out"} if "ensemble" in options else {"train": _TRAIN}
+    has_ensemble = options.get("ensemble") is not None
+    split = {"validation": "leave-year-out"} if has_ensemble else {"train": _TRAIN}
     test = {**options, **split, "calibration": None}
     found = _attempt(gd.backtest, ["brier", "baseline_brier"], past, test)
     return found if found is None or weights is None else on_map(found, region, weights)
@@ -233,23 +264,19 @@ def _forecast(
 
 def _from_index_alone(history: History, asked: OutlookRequest) -> xr.Dataset | None:
     """A backtest or trigger of another model says nothing of this one."""
-    subject, options = history.subject, dict(asked.options)
-    most = 2 * subject.steps.per_year
-    leads = {check_count("lead", n, 1, most) for n in np.ravel(options.pop("lead")).tolist()}
-    model = options.pop("model")
-    options |= {"backtest": asked.backtest, "trigger": asked.trigger}
-    options["model"] = None if model == "auto" else model
-    if unused := [name for name, value in options.items() if value is not None]:
-        warn(
-            f"The bulletin goes without its {listed(unused)}, since gd.forecast does not make its "
-            "outlook. That needs the raw data of spi, nspi, spei or ssi, or a stored SPI-1, and "
-            "McKee's or the USDM's classes."
-        )
+    subject = history.subject
+    leads = check_list("lead", asked.options["lead"], 1, 2 * subject.steps.per_year, is_whole=True)
+    asked.warn_unused(
+        "gd.forecast does not make its outlook. That needs the raw data of spi, nspi, spei or "
+        "ssi, or a stored SPI-1, and McKee's or the USDM's classes",
+        "backtest",
+        "trigger",
+    )
     if not (history.is_whole and subject.has_values) or subject.steps.freq == "day":
         return None
     from gridrought.report.persistence import persistence
 
-    return persistence(subject, history.rows.stop - 1, sorted(leads), _TRAIN)
+    return persistence(subject, history.rows.stop - 1, sorted(set(leads)), _TRAIN)
 
 
 def outlook_of(history: History, state: State, asked: OutlookRequest) -> ShownOutlook | None:
@@ -258,16 +285,18 @@ def outlook_of(history: History, state: State, asked: OutlookRequest) -> ShownOu
     own = {"index": subject.attrs["index"], "scale": state.scale, "scheme": subject.scheme.name}
     options = {**subject.options, **asked.options, **own, "origin": subject.steps.label(row)}
     trigger = None
-    if asked.forecast is None and not options["lead"]:
+    inputs, of_index = None, {}
+    if asked.forecast is not None:
+        asked.warn_unused("its outlook is given")
+    elif not options["lead"]:
         return None
-    inputs, of_index = (asked.forecast is None and _forecast_inputs(history)) or (None, {})
+    elif found := _forecast_inputs(history):
+        inputs, of_index = found
     if asked.forecast is not None or inputs is not None:
         forecast, backtest = _forecast(history, inputs, asked, of_index | options)
         trigger = None if asked.trigger is None else _by_lead(asked.trigger, subject, "trigger")
-        runs = "none" if forecast is None else forecast.attrs.get("ensemble") or "none"
-        basis = (
-            "ensemble" if str(runs).lower() != "none" or "ensemble" in options else "statistical"
-        )
+        runs = "none" if forecast is None else forecast.attrs.get("ensemble", "none")
+        basis = "statistical" if runs == "none" else "ensemble"
     else:
         forecast, basis = _from_index_alone(history, asked), "persistence"
         backtest = forecast if asked.is_tested else None

@@ -15,7 +15,7 @@ from gridrought import __version__
 from gridrought.errors import InputError, OptionError, import_extra
 from gridrought.monitor.recipe import StoreRecipe
 from gridrought.records.flags import MISSING_COLOUR, NORMAL_BAR_COLOUR, NORMAL_COLOUR, class_colours
-from gridrought.records.periods import ADVISED_YEARS, read_period
+from gridrought.records.periods import ADVISED_YEARS
 from gridrought.report import charts
 from gridrought.report.findings import Findings
 from gridrought.report.history import MOST_EVENTS, WIDESPREAD
@@ -181,8 +181,7 @@ class Page:
         from jinja2 import TemplateError
 
         subject = found.subject
-        period = read_period("calibration", subject.attrs.get("calibration"))
-        calibration = DASH.join(map(str, period.years)) if period.first and period.last else None
+        years = subject.calibration_years
         values = {
             "t": self.words,
             "date": found.date,
@@ -190,7 +189,7 @@ class Page:
             "region": subject.region,
             "state": found.states[0],
             "order": found.driest_first[:MOST_ROWS],
-            "calibration": calibration,
+            "calibration": years and DASH.join(map(str, years)),
             "product": _products(source),
             "files": [_file_name(name) for name in source.encoding.get("sources", ())],
             "limits": {

@@ -9,7 +9,6 @@ import xarray as xr
 
 from gridrought.cube.tally import judged_now, uncounted
 from gridrought.errors import UnitsError, warn
-from gridrought.records.periods import read_period
 from gridrought.records.steps import Steps
 from gridrought.report.region import ratio
 from gridrought.report.stored_rain import window_rain
@@ -35,7 +34,8 @@ class Rain:
     @property
     def of_normal(self) -> np.ndarray:
         """NaN where the normal is too small for a percentage to mean much."""
-        return ratio(self.fallen, np.where(self.normal >= self.is_in_mm, self.normal, 0))
+        least = 1 if self.is_in_mm else 0
+        return ratio(self.fallen, np.where(self.normal >= least, self.normal, 0))
 
     @property
     def is_dry_season(self) -> bool:
@@ -64,10 +64,10 @@ def _measured(
     options = {"max_missing": subject.options.get("max_missing", 0), "scale_free": not needs_mm}
     with uncounted():
         record = read_record({"pr": pr}, window.freq, **options)
-    steps, period = record.steps, read_period("calibration", subject.attrs.get("calibration"))
+    steps = record.steps
     if not np.isin(window.key, steps.key).all():
         return None
-    used = period.holds(steps)
+    used = subject.calibration.holds(steps)
     seasons = [np.flatnonzero(used & (steps.season == n)) for n in range(steps.per_year)]
     compute = functools.partial(_totals, record.cleaner, np.isin(steps.key, window.key), seasons)
     outputs = {"fallen": Output(), "normals": Output({subject.season_dim: steps.per_year})}
@@ -101,6 +101,7 @@ def rain_of(subject: Subject, row: int) -> Rain | None:
     normals = normals.reshape(len(normals), -1)
     parts = fallen, normals[window.season].sum(axis=0), normals.sum(axis=0)
     is_known = np.isfinite(parts[0] + parts[1])  # a silent gauge must not lower the normal's mean
-    is_known |= not is_known.any()
+    if not is_known.any():  # the normal alone still tells a dry season
+        is_known[:] = True
     fallen, normal, yearly = (region.mean(np.where(is_known, part, np.nan)) for part in parts)
     return Rain(fallen, normal, yearly, scale / steps.per_year, is_in_mm)

@@ -22,7 +22,7 @@ from gridrought.report.subject import (
     Subject,
     as_dataset,
     cells_of,
-    is_named,
+    is_files,
     stored_indices,
     with_classes,
 )
@@ -34,7 +34,7 @@ def open_raw(
     """The inputs of index `name`."""
     needs = split_options(name, options)[0].inputs
     shared = {n: options[n] for n in ("calibration", "freq", "max_missing") if n in options}
-    if is_named(data):
+    if is_files(data):
         return open_inputs(needs, data, pet=pet, **shared)
     dataset = as_dataset(data, needs[0][0] if needs else "value")
     if pet is None:

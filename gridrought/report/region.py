@@ -22,7 +22,7 @@ from gridrought.spatial.zones import (
     zone_weights,
 )
 
-Data = TypeVar("Data", xr.DataArray, xr.Dataset)
+OnCells = TypeVar("OnCells", xr.DataArray, xr.Dataset)
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class ReportedRegion:
         """What each cell counts for in the whole region."""
         return self.weights[0:1].toarray()[0]
 
+    @property
+    def is_inside(self) -> xr.Variable:
+        return self.field(self.own_weights > 0).variable
+
     def flat(self, field: xr.DataArray) -> np.ndarray:
         return field.variable.compute().transpose(*self.cells.dims).values.ravel()
 
@@ -69,7 +73,7 @@ class ReportedRegion:
         """For each row, of its whole size."""
         return ratio(self.weights @ mask, self.sizes)
 
-    def select(self, data: Data, what: str = "the data") -> Data:
+    def select(self, data: OnCells, what: str = "the data") -> OnCells:
         """`data` on the region's cells, of which it must have all."""
         if self.cells.size == 1 and not set(self.cells.dims) <= set(data.dims):
             return data.drop_vars(list(self.cells.dims), errors="ignore").expand_dims(

@@ -31,8 +31,8 @@ def sample_weights(
     if rate[has_data].sum() > 0.5 * has_data.sum():  # too little to gain
         return None
     rows, columns = np.indices(region.cells.shape, sparse=True)
-    turn = ((rows * _STRIDES[0] + columns * _STRIDES[1]) % 1).ravel()
-    return np.divide(1, rate, out=np.zeros(len(rate)), where=turn < rate)
+    draw = ((rows * _STRIDES[0] + columns * _STRIDES[1]) % 1).ravel()
+    return np.divide(1, rate, out=np.zeros(len(rate)), where=draw < rate)
 
 
 def only_sample(inputs: xr.Dataset, region: ReportedRegion, weights: np.ndarray) -> xr.Dataset:

@@ -15,6 +15,7 @@ from gridrought.indices.classes import Scheme, Screen, scheme_of
 from gridrought.io.files import Files
 from gridrought.kernels.status import Status
 from gridrought.records.options import Scale, plain
+from gridrought.records.periods import Period, read_period
 from gridrought.records.steps import Steps
 from gridrought.records.timeaxis import dated_dims, read_time, time_dim
 from gridrought.records.variables import VARIABLES
@@ -39,7 +40,7 @@ def as_dataset(data: object, name: str) -> xr.Dataset:
     return dataset
 
 
-def is_named(data: object) -> TypeGuard[Files]:
+def is_files(data: object) -> TypeGuard[Files]:
     return isinstance(data, str | os.PathLike | list | tuple)
 
 
@@ -122,6 +123,16 @@ class Subject:
         """That of each row."""
         return self.timeline[0][self.timeline[1]]
 
+    @cached_property
+    def calibration(self) -> Period:
+        return read_period("calibration", self.attrs.get("calibration"))
+
+    @property
+    def calibration_years(self) -> tuple[int, int] | None:
+        """The first and the last, if the index states them."""
+        period = self.calibration
+        return period.years if period.first and period.last else None
+
     @property
     def season_dim(self) -> str:
         return self.steps.season_dim
@@ -175,12 +186,10 @@ class Subject:
         values = Screen.of(index, self.scheme)(part.transpose(self.dim, *cells.dims).values)
         if (status := self.status(scale)) is None:
             return values
-        is_blind = status.reshape(-1, *cells.shape)[:, band] == Status.OFTEN_ZERO.value
-        return (
-            np.where(is_blind[self.steps.season[rows]], np.nan, values)
-            if is_blind.any()
-            else values
-        )
+        is_often_zero = status.reshape(-1, *cells.shape)[:, band] == Status.OFTEN_ZERO.value
+        if not is_often_zero.any():
+            return values
+        return np.where(is_often_zero[self.steps.season[rows]], np.nan, values)
 
     def status(self, scale: int) -> np.ndarray | None:
         """The outcome of each season's fit, with a column for each cell."""

@@ -507,3 +507,19 @@ def test_the_store_of_one_place(report, rain, tmp_path, place):
     for data in (None, rain):
         page = report(store, data=data)
         assert "extremely wet" in page.text["summary"] and "600 mm" in page.text["rain"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"predictor": "tas"}, "Did you mean 'predictors'"), ({"scale": 6}, "Leave scale out")],
+)
+def test_options_that_would_not_reach_the_outlook_are_refused(report, rain, options, message):
+    with pytest.raises(gd.OptionError, match=message):
+        report(rain, outlook_options=options)
+
+
+def test_a_given_outlook_is_not_credited_to_an_unused_ensemble(report, rain):
+    outlook = gd.forecast(rain, scale=3, model="conditional")
+    with pytest.warns(gd.GridroughtWarning, match="without its ensemble, since its outlook is"):
+        page = report(rain, outlook=outlook, model="auto", outlook_options={"ensemble": "runs.nc"})
+    assert "not a weather forecast" in page.text["skill"]
