@@ -285,7 +285,8 @@ def outlook_of(history: History, state: State, asked: OutlookRequest) -> ShownOu
     own = {"index": subject.attrs["index"], "scale": state.scale, "scheme": subject.scheme.name}
     options = {**subject.options, **asked.options, **own, "origin": subject.steps.label(row)}
     trigger = None
-    inputs, of_index = None, {}
+    inputs: xr.Dataset | None = None
+    of_index: dict[str, Any] = {}
     if asked.forecast is not None:
         asked.warn_unused("its outlook is given")
     elif not options["lead"]:
