@@ -92,7 +92,7 @@ def _run(pipeline: Pipeline, index: NSPI | Standardized, raw: Tiles) -> Tiles:
     by_scale = [
         _test_rounded(
             index,
-            pipeline.calibrating(pipeline.sample(series, scale)),
+            pipeline.to_fit(pipeline.sample(series, scale)),
             pipeline.at_scale(pipeline.given(raw), column),
         )
         for column, scale in enumerate(pipeline.scales)
@@ -113,7 +113,7 @@ def goodness_of_fit(data: Data, params: xr.Dataset) -> xr.Dataset:
     data : DataArray or Dataset
         The inputs of the index, over at least its calibration period.
     params : Dataset
-        From `gd.fit`.
+        From `gd.fit`. The members of a fit with `pool` are tested as one sample.
 
     Returns
     -------
@@ -147,10 +147,16 @@ def goodness_of_fit(data: Data, params: xr.Dataset) -> xr.Dataset:
             f"The parameters were fitted to {first}-{last}, but the data runs from "
             f"{steps.label(0)} to {steps.label(-1)}. Pass the data that gd.fit was given."
         )
+    pool, members = params.attrs.get("pool"), int(params.attrs.get("pool_size", 1))
+    if pool and any(array.sizes.get(pool) != members for array in series.arrays.values()):
+        raise InputError(
+            f"The parameters were fitted to {members} members along {pool!r} together, and the "
+            "test holds only for all of them. Pass the data that gd.fit was given."
+        )
+    pipeline = replace(pipeline, members=members)
     dims = pipeline.parameter_outputs()["status"].dims
     outputs = {name: Output(dims, attrs={"long_name": text}) for name, text in _RESULTS.items()}
-    result = map_pipeline(
-        pipeline, series, outputs, given, functools.partial(_run, pipeline, index)
-    )
+    compute = functools.partial(_run, pipeline, index)
+    result = map_pipeline(pipeline, series, outputs, given, compute, pool)
     described = {"tested_index": index.name, "distribution": index.attrs["distribution"]}
     return result.assign_attrs(described | pipeline.attrs | provenance(series.data, params))

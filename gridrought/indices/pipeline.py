@@ -51,6 +51,13 @@ def read_inputs(
     )
 
 
+def _members_as_tiles(values: np.ndarray) -> np.ndarray:
+    """From (tiles, time, members, LANES) to (tiles x members, time, LANES), if it has members."""
+    if values.ndim == 3:
+        return values
+    return values.swapaxes(1, 2).reshape(-1, values.shape[1], LANES).copy()
+
+
 @dataclass(frozen=True)
 class _Usefulness:
     """Says why an index is all missing, or largely at its clip. `steps` is its length in time."""
@@ -162,9 +169,12 @@ class Pipeline:
     ) -> tuple[Tiles, np.ndarray, np.ndarray]:
         """The index's series with a row for every step; then the rest of what is `Cleaned`.
 
-        `normals` gains the `normal_outputs`, if it is given.
+        `normals` gains the `normal_outputs`, if it is given. The members of a pooled ensemble
+        become neighbouring tiles of the series.
         """
-        cleaned = (cleaner.inspect(raw[name]) for name, cleaner in self.cleaners.items())
+        cleaned = (
+            cleaner.inspect(_members_as_tiles(raw[name])) for name, cleaner in self.cleaners.items()
+        )
         values, invalid, odd = zip(*cleaned, strict=True)
         series = dict(zip(self.cleaners, values, strict=True))
         if normals is not None:
@@ -172,8 +182,11 @@ class Pipeline:
                 moments = np.empty((2, len(own), self.seasons.count, LANES))
                 seasonal_moments(own, self._calibrating_seasons, moments)
                 normals |= zip(normal_names(name), moments, strict=True)
-        combined = self.index.combine(series)
-        return combined, functools.reduce(np.add, invalid), functools.reduce(np.logical_or, odd)
+        n_invalid, is_odd = functools.reduce(np.add, invalid), functools.reduce(np.logical_or, odd)
+        if self.members > 1:
+            n_invalid = n_invalid.reshape(-1, self.members, LANES).sum(axis=1)
+            is_odd = np.logical_and.reduce(is_odd.reshape(-1, self.members, LANES), axis=1)
+        return self.index.combine(series), n_invalid, is_odd
 
     def sample(self, series: Tiles, scale: int) -> Sample:
         summed = [name for name, cleaner in self.cleaners.items() if cleaner.variable.is_total]
@@ -191,8 +204,11 @@ class Pipeline:
         kept = {name: np.where(is_out, np.nan, values) for name, values in sample.windows.items()}
         return replace(sample, windows=kept)
 
-    def _pooled(self, sample: Sample) -> Sample:
-        """The calibration years of all members, which come as neighbouring tiles, side by side."""
+    def to_fit(self, sample: Sample) -> Sample:
+        """What a fit sees: the calibration period, with the years of all members side by side."""
+        sample = self.calibrating(sample)
+        if self.members == 1:
+            return sample
         years, windows = sample.last - sample.first, {}
         for name, values in sample.windows.items():
             values = values[:, sample.first : sample.last]
@@ -202,8 +218,7 @@ class Pipeline:
 
     def fit(self, sample: Sample) -> Tiles:
         """The index's parameters, all NaN where `status` says that the fit failed."""
-        sample = self.calibrating(sample)
-        parameters = self.index.fit(self._pooled(sample) if self.members > 1 else sample)
+        parameters = self.index.fit(self.to_fit(sample))
         status = parameters["status"]
         failed = status > Status.OFTEN_ZERO
         if failed.any():
@@ -262,16 +277,9 @@ class Pipeline:
 
     def run(self, raw: Tiles, wanted: tuple[str, ...]) -> Tiles:
         """The `wanted` outputs. The index is fitted unless its parameters are `given`."""
-        if self.members > 1:  # (tiles, time, members, LANES), and only a fit is wanted
-            raw = {
-                n: v.swapaxes(1, 2).reshape(-1, v.shape[1], LANES).copy() for n, v in raw.items()
-            }
         results: Tiles = {}
         has_normals = normal_names(next(iter(self.cleaners)))[0] in wanted
         series, invalid, odd = self.clean(raw, results if has_normals else None)
-        if self.members > 1:
-            invalid = invalid.reshape(-1, self.members, LANES).sum(axis=1)
-            odd = np.logical_and.reduce(odd.reshape(-1, self.members, LANES), axis=1)
         count, results["n_invalid"] = len(invalid), invalid
         given = self.given(raw)
         if isinstance(self.index, Recursive):

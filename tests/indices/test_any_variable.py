@@ -107,3 +107,8 @@ def test_ssi_does_not_take_negative_anomalies_for_zeros():
     with pytest.raises(gd.InputError, match="of the values are negative"):
         gd.ssi(sm - sm.mean("time"), distribution="gamma")
     assert gd.ssi(sm, distribution="gamma").notnull().any()
+
+
+def test_a_pool_of_one_member_is_that_members_own_fit(members):
+    one = members.isel(member=[0])
+    np.testing.assert_array_equal(gd.standardize(one, pool="member"), gd.standardize(one))

@@ -128,3 +128,17 @@ def test_command(cli, tmp_path):
     assert cli("goodness", source, "--params", params, "-o", out)[0] == 0
     expected = gd.goodness_of_fit(pr, gd.fit(pr, distribution=["gamma", "normal"]))
     np.testing.assert_allclose(xr.load_dataset(out).p_value, expected.p_value, atol=1e-5)
+
+
+@pytest.mark.parametrize("chunks", [None, {"member": 1, "cell": 100}])
+def test_a_pooled_fit_is_tested_on_all_its_members(chunks):
+    runs = xr.concat([rain(stats.gamma(3, scale=20), seed=seed) for seed in range(4)], "member")
+    params = gd.fit(runs, pool="member")
+    found = gd.goodness_of_fit(runs.chunk(chunks) if chunks else runs, params).compute()
+    assert found.p_value.dims == ("month", "cell") and (found.n == 160).all()
+    assert 0.03 < (found.p_value < 0.05).mean() < 0.07
+    januaries = runs.values[:, ::12, 0].ravel()
+    expected = stats.kstest(januaries, "gamma", stats.gamma.fit(januaries, floc=0)).statistic
+    assert found.ks_distance[0, 0] == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(gd.InputError, match="4 members"):
+        gd.goodness_of_fit(runs[0], params)
