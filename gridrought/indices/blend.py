@@ -1,7 +1,7 @@
 """A weighted blend of the percentiles of several indices, ranked again against its own history."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from gridrought.kernels import ranks, tiles
 from gridrought.records.inputs import Data, as_xarray, one_variable, public, variables_over_time
 from gridrought.records.options import check_number
 from gridrought.records.periods import PeriodLike
-from gridrought.records.provenance import LOOKS_AHEAD
+from gridrought.records.record import Record
 from gridrought.records.signs import may_be_negated
 from gridrought.records.timeaxis import read_time
 
@@ -28,16 +28,30 @@ def _tails(values: np.ndarray, sample: np.ndarray, dtype: npt.DTypeLike) -> np.n
     return tails
 
 
+def _high_when_dry(indices: Mapping[str, xr.DataArray]) -> list[str]:
+    high = [name for name, index in indices.items() if index.attrs.get("scheme") == "eddi"]
+    if unsure := [name for name in high if may_be_negated(indices[name])]:
+        raise OptionError(
+            f"{listed(unsure)} was high when dry, but has been through arithmetic or a mask, "
+            f"which may have negated it. Pass {advice(dry_high=high)} if high is still dry, or "
+            "else list only the indices in which it is."
+        )
+    return high
+
+
 @dataclass(frozen=True)
 class BLEND(NormalScore):
-    """`weights` are by the name of each input, and add up to 1. Those in `dry_high` are turned."""
+    """`weights` are by the name of each input, and add up to 1.
+
+    The inputs in `dry_high` are reversed. None leaves that to their attributes.
+    """
 
     name, long_name, scheme = "blend", "Blend of drought indices", "usdm"
     reference = "Svoboda et al. (2002)"
     inputs = ()
     takes_any_values = True
     weights: Mapping[str, float] = field(default_factory=dict)
-    dry_high: Any = ()
+    dry_high: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,11 +65,18 @@ class BLEND(NormalScore):
         if abs(total - 1) > 1e-12:  # those that were saved must keep their last bit
             shares = {name: share / total for name, share in shares.items()}
         object.__setattr__(self, "weights", shares)
-        object.__setattr__(self, "dry_high", list(self.dry_high))
+        if self.dry_high is not None:
+            names = [self.dry_high] if isinstance(self.dry_high, str) else self.dry_high
+            object.__setattr__(self, "dry_high", [choose("dry_high", n, shares) for n in names])
+
+    def prepared(self, series: Record, calibration: tuple[int, int]) -> "BLEND":
+        if self.dry_high is not None:
+            return self
+        return replace(self, dry_high=_high_when_dry(series.arrays))
 
     @property
     def attrs(self) -> dict[str, Any]:
-        return super().attrs | {"dry_high": listed(self.dry_high) or "none"}
+        return super().attrs | {"dry_high": listed(self.dry_high or ()) or "none"}
 
     def select(self, *data: Any) -> dict[str, xr.DataArray]:
         given = data[0] if isinstance(data[0], dict) else as_xarray(data[0])
@@ -114,18 +135,7 @@ def blend_of(
     steps = {name: read_time(array)[1].freq for name, array in arrays.items()}
     if len(set(steps.values())) > 1 or None in steps.values():
         raise InputError(f"The indices have the steps {steps}. Compute all with one freq.")
-    if dry_high is None:
-        high = [n for n, a in arrays.items() if a.attrs.get("scheme") == "eddi"]
-        if unsure := [name for name in high if may_be_negated(arrays[name])]:
-            raise OptionError(
-                f"{listed(unsure)} was high when dry, but has been through arithmetic or a mask, "
-                f"which may have negated it. Pass {advice(dry_high=high)} if high is still dry, or "
-                "else list only the indices in which it is."
-            )
-    else:
-        names = [dry_high] if isinstance(dry_high, str) else list(dry_high)
-        high = [choose("dry_high", name, arrays) for name in names]
-    return BLEND(clip, weights, high), arrays, str(next(iter(steps.values())))
+    return BLEND(clip, weights, dry_high), arrays, str(next(iter(steps.values())))
 
 
 @public("indices", several="indices")
@@ -171,7 +181,4 @@ def blend_indices(
     'usdm'
     """
     index, arrays, freq = blend_of(indices, weights, dry_high, clip)
-    result = compute_index(index, arrays, timing=Timing(1, calibration, freq, 0), dtype=dtype)  # type: ignore[arg-type]
-    ahead = [array.attrs[LOOKS_AHEAD] for array in arrays.values() if LOOKS_AHEAD in array.attrs]
-    result.attrs |= {LOOKS_AHEAD: "It holds a Palmer index that is revised."} if ahead else {}
-    return result
+    return compute_index(index, arrays, timing=Timing(1, calibration, freq, 0), dtype=dtype)  # type: ignore[arg-type]

@@ -43,6 +43,14 @@ def _pet_method(series: Record) -> dict[str, str]:
     return {"pet_method": method} if method else {}
 
 
+def _looks_ahead(series: Record) -> dict[str, str]:
+    """The mark of an input that later steps revise, since they then revise its index too."""
+    for array in series.arrays.values():
+        if LOOKS_AHEAD in array.attrs:
+            return {LOOKS_AHEAD: array.attrs[LOOKS_AHEAD]}
+    return {}
+
+
 def parameter_attrs(pipeline: Pipeline, max_missing: int = 0) -> dict[str, Any]:
     """What `transform` needs to know besides the numbers."""
     index = pipeline.index
@@ -78,7 +86,7 @@ def map_pipeline(
     result.attrs = provenance(*series.arrays.values(), fitted=fitted) | _pet_method(series)
     for name in outputs.keys() & pipeline.index_outputs(series.dim).keys():
         variable = result.variables[name]
-        variable.attrs.update(result.attrs)
+        variable.attrs.update(result.attrs | _looks_ahead(series))
         if LOOKS_AHEAD in variable.attrs:
             variable.attrs |= provenance(result, fitted=series.steps.last_day(-1))
         vouch_for_sign(variable)
@@ -182,7 +190,8 @@ def fit(
     **options
         Those of the index's own function: `distribution`, `method`, `zeros`, `trace` and `clip` as
         in `gd.spi`; `dry` as in `gd.standardize`; `normalized` as in `gd.rdi`; `awc` and
-        `self_calibrate` as in `gd.palmer`; `weights` as in `gd.vhi`; the models of `gd.nspi`.
+        `self_calibrate` as in `gd.palmer`; `weights` as in `gd.vhi`; the models of `gd.nspi`;
+        `weights` and `dry_high` as in `gd.blend_indices`.
 
     Returns
     -------
@@ -322,5 +331,5 @@ def transform(
     result = map_pipeline(pipeline, series, outputs, given | normals, run)
     result.attrs |= provenance(result, params)
     for name, array in result.items():
-        result.variables[name].attrs |= provenance(array if LOOKS_AHEAD in array.attrs else result)
+        result.variables[name].attrs |= provenance(array, result)
     return result if len(result) > 1 else result[pipeline.index.name]

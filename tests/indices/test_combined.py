@@ -104,3 +104,13 @@ def test_bad_blends(parts):
         gd.blend_indices(parts, weights={"spi": 1})
     with pytest.raises(gd.InputError, match="classes"):
         gd.blend_indices(parts | {"spi": gd.classify(parts["spi"])})
+
+
+def test_a_fitted_blend_reverses_eddi_unasked(parts):
+    data = xr.Dataset({name: x.drop_vars("scale", errors="ignore") for name, x in parts.items()})
+    weights = {"spi": 47, "eddi": 22, "z": 31}
+    found = gd.transform(data, gd.fit(data, index="blend", weights=weights))
+    np.testing.assert_array_equal(found, gd.blend_indices(parts, weights=weights))
+    assert found.dry_high == "eddi"
+    with pytest.raises(gd.OptionError, match="Did you mean 'eddi'"):
+        gd.fit(data, index="blend", weights=weights, dry_high=["edi"])

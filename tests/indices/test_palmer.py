@@ -133,3 +133,17 @@ def test_without_pet_the_error_says_where_to_get_it():
     for data in (rain, rain.pr):
         with pytest.raises(gd.InputError, match=r"gd\.pet"):
             gd.palmer(data)
+
+
+def test_an_index_of_pdsi_looks_ahead_too(weather):
+    found = gd.palmer(weather)[["pdsi", "z"]]
+    params = gd.fit(found, index="blend", weights={"pdsi": 1, "z": 1})
+    for index in (gd.standardize(found.pdsi), gd.blend_indices(found), gd.transform(found, params)):
+        assert "Use pmdi" in index.looks_ahead
+    assert "looks_ahead" not in gd.standardize(found.z).attrs
+
+
+def test_early_months_have_seen_the_whole_calibration(weather):
+    params = gd.fit(weather, index="palmer", calibration=(1981, 2010))
+    found = gd.transform(weather.sel(time=slice("1995")), params)
+    assert found.pdsi.fitted_through == found.pmdi.fitted_through == "2010-12-31"
