@@ -84,6 +84,10 @@ class Index(ABC):
         """This index with whatever it must first work out from the time axis."""
         return self
 
+    def changed(self, **options: Any) -> "Index":
+        """This index with other `transform_options`."""
+        return dataclasses.replace(self, **options)
+
     def needs_calibration(self, variables: list[str]) -> bool:
         """Whether anything is fitted. If not, a record of any length will do."""
         return True

@@ -223,10 +223,10 @@ def saved_index(params: xr.Dataset, **changes: Any) -> Index:
             f"The parameters have format version {version}; this gridrought reads up to "
             f"{FORMAT_VERSION}. Upgrade it."
         )
-    name, options = params.attrs["index"], json.loads(params.attrs["options"])
+    index = make_index(params.attrs["index"], **json.loads(params.attrs["options"]))
     for option in changes:
-        choose("option of transform", option, make_index(name, **options).transform_options)
-    return make_index(name, **options | changes)
+        choose("option of transform", option, index.transform_options)
+    return index.changed(**changes) if changes else index
 
 
 def _refuse_averaged(params: xr.Dataset) -> None:

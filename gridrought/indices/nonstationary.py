@@ -13,8 +13,9 @@ import pandas as pd
 import xarray as xr
 
 from gridrought.cube.bridge import Output, Tiles
-from gridrought.errors import InputError, OptionError, choose, warn
+from gridrought.errors import InputError, OptionError, choose, listed, warn
 from gridrought.indices.choice import NO_CHOICE, choice_output
+from gridrought.indices.definition import Index
 from gridrought.indices.distributions import DISTRIBUTIONS
 from gridrought.indices.fitting import Timing, compute_index
 from gridrought.indices.predictors import (
@@ -85,10 +86,24 @@ class NSPI(NormalScore):
 
     @property
     def attrs(self) -> dict[str, Any]:
-        listed = {
+        names = {
             name: ", ".join(getattr(self, name) or ["none"]) for name in (*_PARTS, "covariates")
         }
-        return super().attrs | listed | {"distribution": "gamma", "method": "mle"}
+        return super().attrs | names | {"distribution": "gamma", "method": "mle"}
+
+    def changed(self, **options: Any) -> Index:
+        """Coefficients are stored by position, so newer covariates take the order of the fit."""
+        if self.covariates and options.get("covariates") is not None:
+            newer = read_covariates(options["covariates"])
+            parts = {part for model in (*self.mean, *self.spread) for part in model.split("+")}
+            used = [name for name in self.covariates if parts & {name, "covariates"}]
+            if not newer.keys() >= set(used):
+                raise InputError(
+                    f"The parameters were fitted to the covariates {listed(used)}, and these are "
+                    f"{listed(newer)}. Pass the same series, under the same names."
+                )
+            options["covariates"] = {name: newer[name] for name in self.covariates if name in newer}
+        return super().changed(**options)
 
     def prepared(self, series: Record, calibration: tuple[int, int]) -> "NSPI":
         index, steps = dataclasses.replace(self), series.steps

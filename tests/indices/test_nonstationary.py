@@ -208,3 +208,13 @@ def test_tails_against_scipy_over_all_shapes():
     varying_tails(values, design, 2, coefficients, tails)
     tails = tiles.to_series(tails).T.astype(float)
     assert abs(np.sign(tails) * stats.norm.ppf(abs(tails)) - wanted).max() < 5e-6
+
+
+def test_newer_covariates_are_matched_by_name():
+    table = pd.DataFrame(np.random.default_rng(1).normal(size=(720, 2)), TIME, ["enso", "nao"])
+    pr = rain(4 + 0.5 * table.enso.values)
+    params = gd.fit(pr, index="nspi", covariates=table)
+    found = gd.transform(pr, params, covariates=table[["nao", "enso"]])
+    np.testing.assert_array_equal(found, gd.nspi(pr, covariates=table))
+    with pytest.raises(gd.InputError, match="enso, nao, and these are enso, amo"):
+        gd.transform(pr, params, covariates=table.rename(columns={"nao": "amo"}))
