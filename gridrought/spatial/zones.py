@@ -14,7 +14,7 @@ from gridrought.cube.grid import Data, Grid, find_lat_lon, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, listed
 from gridrought.records.inputs import public
-from gridrought.records.missing import CODES, OWN_CODES, blank_codes, codes_of
+from gridrought.records.missing import CODES, OWN_CODES, Codes, blank_codes, codes_of, find_codes
 from gridrought.spatial import polygons
 from gridrought.spatial.locate import containing_cell
 from gridrought.spatial.outlines import outlines
@@ -32,7 +32,15 @@ Raster: TypeAlias = str | os.PathLike | xr.DataArray | xr.Dataset
 MAX_ZONES = 1_000_000
 _RASTER_SUFFIXES = (".nc", ".nc4", ".tif", ".tiff", ".zarr")
 _MOSTLY_COVERED = 0.9
-_DENSITY = re.compile(r"(.*?)\s*(?:(?:/|per )\s*(km|m|ha)\W*[2²]?|\b(km|m|ha)\W*-[12])")
+# A cell may well hold 9,999 people, and a zone have that number, so only these codes are missing.
+_NEGATIVE_CODES = [code for code in CODES if code < 0]
+_IN_A_KM2 = {  # how many of each unit of area, by the spellings of its name
+    "km|kilomet(?:er|re)s?": 1,
+    "m|met(?:er|re)s?": 1e6,
+    "ha|hectares?": 100,
+    "mi|miles?": 1 / 1.609344**2,
+    "acres?": 640 / 1.609344**2,
+}
 
 
 @public("data")
@@ -167,11 +175,7 @@ def _raster_of_amounts(weights: Raster) -> xr.DataArray:
 def _amounts(raster: xr.DataArray, grid: Grid) -> tuple[np.ndarray, str]:
     """What each cell holds, and its units. Densities and shares are multiplied by the area."""
     values = np.nan_to_num(_flat(raster.compute(), grid).astype(np.float64))
-    # A cell may well hold 9,999 people, so only the codes that cannot be amounts are missing.
-    codes = codes_of(
-        raster.attrs | {OWN_CODES: raster.attrs.get(OWN_CODES, [c for c in CODES if c < 0])}
-    )
-    values = np.nan_to_num(blank_codes(values, codes, "weights"))
+    values = np.nan_to_num(blank_codes(values, _codes_of(raster), "weights"))
     if values.min() < 0:
         raise InputError(
             f"The weights hold {values.min():g}, which is no amount. Mask it, or declare it in "
@@ -183,10 +187,16 @@ def _amounts(raster: xr.DataArray, grid: Grid) -> tuple[np.ndarray, str]:
         or raster.attrs.get("standard_name") == "area_fraction"
     ):
         return values * grid.areas().ravel() / (100 if units in ("%", "percent") else 1), "km2"
-    if density := _DENSITY.fullmatch(units):
-        per_km2 = {"km": 1, "ha": 100, "m": 1e6}[density[2] or density[3]]
-        return values * grid.areas().ravel() * per_km2, density[1] or "1"
+    for area, in_a_km2 in _IN_A_KM2.items():
+        as_divisor = rf"(?:/|\bper\b)\s*(?:sq(?:uare|\.)?\s*)?(?:{area})\W*(?:2|²|squared)?"
+        as_power = rf"\b(?:{area})\W*(?:-[12]|⁻[¹²])"
+        if density := re.fullmatch(rf"(.*?)\s*(?:{as_divisor}|{as_power})", units, re.IGNORECASE):
+            return values * grid.areas().ravel() * in_a_km2, density[1] or "1"
     return values, units
+
+
+def _codes_of(raster: xr.DataArray) -> Codes:
+    return codes_of({OWN_CODES: _NEGATIVE_CODES} | raster.attrs)
 
 
 def zone_labels(
@@ -270,6 +280,9 @@ def _coded(labels: xr.DataArray) -> tuple[xr.DataArray, np.ndarray]:
     values = labels.values.ravel()
     absent = [labels.attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
     names = pd.Index(pd.unique(values)).dropna().difference(["", *absent], sort=False).sort_values()
+    meanings = str(labels.attrs.get("flag_meanings", "")).split()
+    if not meanings and names.dtype.kind in "fiu":
+        names = _without_codes(names, labels)
     if names.dtype.kind == "f" and (names % 1 != 0).any():
         raise InputError(
             f"The zone labels hold {names[names % 1 != 0][0]:g}, which is not a whole number. "
@@ -277,7 +290,6 @@ def _coded(labels: xr.DataArray) -> tuple[xr.DataArray, np.ndarray]:
         )
     if len(names) > MAX_ZONES:
         raise InputError(f"The labels name {len(names):,} zones, over the limit of {MAX_ZONES:,}.")
-    meanings = str(labels.attrs.get("flag_meanings", "")).split()
     flags = np.atleast_1d(labels.attrs.get("flag_values", []))
     if meanings and len(meanings) == len(flags):
         names = names[names.isin(flags)]
@@ -285,6 +297,18 @@ def _coded(labels: xr.DataArray) -> tuple[xr.DataArray, np.ndarray]:
     else:
         shown = names.to_numpy(int if names.dtype.kind == "f" else None)
     return labels.copy(data=names.get_indexer(values).reshape(labels.shape)), shown
+
+
+def _without_codes(names: pd.Index, labels: xr.DataArray) -> pd.Index:
+    is_code = find_codes(names.to_numpy(), _codes_of(labels))
+    if is_code is None:
+        return names
+    count(
+        1,
+        f"Cells labelled {listed(f'{code:g}' for code in names[is_code])} are in no zone, as that "
+        f"is a code for missing. If it is a zone, set the labels' attrs[{OWN_CODES!r}] = [].",
+    )
+    return names[~is_code]
 
 
 def _by_zone(codes: np.ndarray, weights: np.ndarray, n_zones: int) -> "csr_array":

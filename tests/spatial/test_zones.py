@@ -5,7 +5,7 @@ import xarray as xr
 import gridrought as gd
 from gridrought.kernels.status import Quality
 from gridrought.records.quality import with_flags
-from gridrought.spatial.zones import zone_labels
+from gridrought.spatial.zones import amount_weights, zone_labels
 from tests.cube.grids import NoCompute, cube, like, projected
 
 shapely, geopandas = pytest.importorskip("shapely"), pytest.importorskip("geopandas")
@@ -171,3 +171,33 @@ def test_a_result_that_min_coverage_empties_says_so(data, chunks):
     with pytest.warns(gd.GridroughtWarning, match="as min_coverage asks") as told:
         found = gd.zonal_mean(data.chunk(chunks) if chunks else data, min_coverage=0.99).compute()
     assert found.isnull().all() and "missing at every step" not in str(told[0].message)
+
+
+@pytest.mark.parametrize(
+    ("units", "in_a_km2"),
+    [
+        ("people per square kilometer", 1),
+        ("people/sq. km", 1),
+        ("people/Km2", 1),
+        ("people km⁻²", 1),
+        ("people m-2", 1e6),
+        ("people per hectare", 100),
+        ("people per square mile", 0.386102),
+        ("people/acre", 247.105),
+    ],
+)
+def test_a_density_however_it_is_spelled(units, in_a_km2):
+    globe = xr.DataArray(np.ones((18, 36)), {"lat": range(-85, 90, 10), "lon": range(5, 360, 10)})
+    matrix, _, counted = amount_weights(globe.assign_attrs(units=units), None, globe)
+    assert matrix.sum() == pytest.approx(510.066e6 * in_a_km2, rel=1e-5) and counted == "people"
+    assert amount_weights(globe.assign_attrs(units="people per pixel"), None, globe)[0].sum() == 648
+
+
+@pytest.mark.parametrize("code", [-9999, -999.9, -3.4e38])
+def test_a_code_among_labels_is_no_zone(code):
+    rain = xr.DataArray([1.0, 3.0, 8.0], {"station": ["Bo", "Kono", "Lungi"]})
+    with pytest.warns(gd.GridroughtWarning, match="in no zone"):
+        found = gd.zonal_mean(rain, rain.copy(data=[9999, 9999, code]))
+    assert found.to_series().to_dict() == {9999: 2}
+    kept = rain.copy(data=[1, 1, -9999]).assign_attrs(missing_codes=[])
+    assert gd.zonal_mean(rain, kept).to_series().to_dict() == {-9999: 8, 1: 2}
