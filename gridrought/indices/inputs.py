@@ -1,6 +1,7 @@
 """From files and options to an index: the one route of commands, studies and reports."""
 
 import inspect
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from gridrought.indices.pet_methods import METHODS
 from gridrought.io.files import Files, Needs, open_files
 from gridrought.records.periods import PeriodLike
 from gridrought.signatures import signature_of
+
+_NAMES_PET = re.compile(r"(?<![a-z])pet(?![a-z])")  # the word, and not part of /home/peter
 
 
 def split_options(name: str, options: Mapping[str, Any]) -> tuple[Index, dict[str, Any]]:
@@ -73,14 +76,14 @@ def open_inputs(
     try:
         return open_files(files, needs, freq=freq, **reading)
     except InputError as error:
-        if "pet" in str(error) and pet_method in METHODS:
-            count(1, f"The files hold no PET, so it is computed by {pet_method}, as for the fit.")
-            return with_pet(open_files(files, freq=freq, **reading), pet_method, freq, calibration)
-        if "pet" in str(error) and uses_pet(needs):
+        if not (uses_pet(needs) and _NAMES_PET.search(str(error))):
+            raise
+        if pet_method not in METHODS:
             usual, simple = advice(pet="hargreaves"), advice(pet="thornthwaite")
             fix = f"To compute PET, add {usual}, or {simple} with only tas."
             raise InputError(f"{error} {fix}") from error
-        raise
+    count(1, f"The files hold no PET, so it is computed by {pet_method}, as for the fit.")
+    return with_pet(open_files(files, freq=freq, **reading), pet_method, freq, calibration)
 
 
 def variables_used(index: Index, data: xr.Dataset) -> list[str]:

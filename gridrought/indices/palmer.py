@@ -117,7 +117,8 @@ class PALMER(Recursive):
 
     @functools.cached_property
     def _static(self) -> dict[str, xr.DataArray]:
-        return {} if isinstance(self.awc, str) else {"awc": _capacity(self.awc)}
+        is_among_parameters = isinstance(self.awc, str) and self.awc == "map"
+        return {} if is_among_parameters else {"awc": _capacity(self.awc)}
 
     def results(self, usual: Output) -> dict[str, Output]:
         results = {}

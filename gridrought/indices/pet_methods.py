@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from gridrought.cube.bridge import Tiles
-from gridrought.cube.tally import gather
+from gridrought.cube.tally import count, gather
 from gridrought.errors import InputError
 from gridrought.kernels import evaporation, tiles
 from gridrought.kernels.simd import LANES
@@ -240,7 +240,9 @@ def _air_column(weather: Tiles) -> tuple[np.ndarray, np.ndarray]:
     """Pressure, and the share of sunlight that a clear sky lets through (equations 7 and 37)."""
     if "orog" in weather:
         elevation, (lowest, highest) = weather["orog"][:, None], VARIABLES["orog"].valid
-        elevation = np.where((elevation >= lowest) & (elevation <= highest), elevation, np.nan)
+        is_impossible = (elevation < lowest) | (elevation > highest)
+        count(is_impossible.any(), "PET is missing where the elevation is a code or impossible.")
+        elevation = np.where(is_impossible, np.nan, elevation)
         ps = _SEA_LEVEL_PRESSURE * (1 - _LAPSE * elevation) ** _PRESSURE_POWER
     else:
         ps = weather["ps"]

@@ -147,3 +147,8 @@ def test_early_months_have_seen_the_whole_calibration(weather):
     params = gd.fit(weather, index="palmer", calibration=(1981, 2010))
     found = gd.transform(weather.sel(time=slice("1995")), params)
     assert found.pdsi.fitted_through == found.pmdi.fitted_through == "2010-12-31"
+
+
+def test_a_path_is_no_capacity(weather):
+    with pytest.raises(gd.InputError, match="neither a number of mm nor a map"):
+        gd.palmer(weather, awc="awc.nc")

@@ -5,6 +5,7 @@ import xarray as xr
 
 import gridrought as gd
 from benchmarks.pet_accuracy import holyoke
+from gridrought.indices.inputs import open_inputs
 
 UNITS = {
     "pr": "mm",
@@ -224,3 +225,15 @@ def test_radiation_methods_match_pyet(method):
     }[method]()
     found = gd.pet(data, method=method, freq="day", lat=42, elevation=400)
     np.testing.assert_allclose(found, expected, atol=2e-3, rtol=1e-3)
+
+
+def test_a_code_for_the_elevation_is_told():
+    data = station(months("2001", 12), 40, tas=15, rsds=15)
+    with pytest.warns(gd.GridroughtWarning, match="elevation is a code"):
+        assert gd.pet(data.assign(orog=-9999.0), method="makkink").isnull().all()
+
+
+def test_a_wrong_path_draws_no_other_advice(tmp_path):
+    with pytest.raises(gd.InputError, match="peter") as raised:
+        open_inputs([["pr"], ["pet"]], tmp_path / "peter.nc")
+    assert "To compute PET" not in str(raised.value)
