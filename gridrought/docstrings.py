@@ -29,6 +29,8 @@ dtype : str
 distribution : str or list of str
     "gamma", "pe3", "glo", "gev", "gno", "gpa", "lognormal", "normal" or "empirical". "best", or a
     list, chooses for each cell and calendar month by goodness of fit.
+method : str, optional
+    For the gamma: "mle" (the default), "thom" or "lmoments".
 zeros : str
     With a share q of zero totals, "center" gives a zero the probability q / 2, and "upper" q.
 trace : float
@@ -121,8 +123,6 @@ select : str or selector, optional
     A feature selector, such as "mrmr" or one of scikit-learn's, which is refitted in every fold.
 k : int
     The number of features that the selector keeps.
-method : str, optional
-    For the gamma: "mle" (the default), "thom" or "lmoments".
 mean, spread : str or list of str, optional
     For NSPI: what the log mean and the log coefficient of variation follow, as in `gd.nspi`.
 criterion : str

@@ -47,9 +47,13 @@ class STANDARDIZE(Standardized):
     @property
     def attrs(self) -> dict[str, Any]:
         label = f"Standardized index of {self.variable}" if self.variable else self.long_name
-        if self.dry == "high":
+        if self.is_reversed:
             label += ", with its sign reversed"
         return super().attrs | {"long_name": label}
+
+    @property
+    def is_reversed(self) -> bool:
+        return self.dry == "high"
 
     @property
     def _finds_zeros(self) -> bool:
@@ -67,7 +71,7 @@ class STANDARDIZE(Standardized):
         zeros = (known == 0).sum(axis=1)
         runs_dry = (zeros > 1) & ~(known < 0).any(axis=1)
         with np.errstate(invalid="ignore"):
-            share = {"zero_share": np.where(runs_dry, zeros / (known == known).sum(axis=1), 0)}
+            share = {"zero_share": np.where(runs_dry, zeros / np.sum(~np.isnan(known), axis=1), 0)}
         if not runs_dry.any():
             return super().fit(sample) | share
         plain, flowing = super().fit(sample), self.fit_above(sample, 0.0)
@@ -80,10 +84,6 @@ class STANDARDIZE(Standardized):
         if not (share > 0).any():
             return values, None
         return np.where((share > 0)[:, None], values, 1.0), share
-
-    def transform(self, sample: Sample, parameters: Tiles, dtype: npt.DTypeLike) -> np.ndarray:
-        scores = super().transform(sample, parameters, dtype)
-        return np.negative(scores, out=scores) if self.dry == "high" else scores
 
 
 @public("data", each_along="variable")
@@ -110,8 +110,6 @@ def standardize(
     ----------
     data : DataArray or Dataset
         The variable. Finer data is averaged to `freq`, or summed if it is a total.
-    method : str, optional
-        For the gamma: "mle" (the default), "thom" or "lmoments".
     dry : str
         Whether "low" or "high" values mean drought. With "high", as for heat or the depth to
         groundwater, the sign is reversed.

@@ -12,20 +12,13 @@ from gridrought.cube.bridge import Output, Tiles
 from gridrought.errors import InputError, OptionError, advice, choose, listed
 from gridrought.indices.fitting import Timing, compute_index
 from gridrought.indices.seasons import Sample
-from gridrought.indices.standardizing import CLIP, GRINGORTEN, NormalScore, calibration_sample
-from gridrought.kernels import ranks, tiles
+from gridrought.indices.standardizing import CLIP, NormalScore, calibration_sample, empirical_tails
 from gridrought.records.inputs import Data, as_xarray, one_variable, public, variables_over_time
 from gridrought.records.options import check_number
 from gridrought.records.periods import PeriodLike
 from gridrought.records.record import Record
 from gridrought.records.signs import may_be_negated
 from gridrought.records.timeaxis import read_time
-
-
-def _tails(values: np.ndarray, sample: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
-    tails = tiles.empty(values.shape, dtype)
-    ranks.empirical_tails(values, sample.astype(np.float32, copy=False), GRINGORTEN, tails)
-    return tails
 
 
 def _high_when_dry(indices: Mapping[str, xr.DataArray]) -> list[str]:
@@ -97,7 +90,7 @@ class BLEND(NormalScore):
     def _mean_percentile(self, windows: Tiles, parameters: Tiles) -> np.ndarray:
         mean = np.zeros(next(iter(windows.values())).shape)
         for name, weight in self.weights.items():
-            tails = _tails(windows[name], parameters[f"{name}_sample"], np.float64)
+            tails = empirical_tails(windows[name], parameters[f"{name}_sample"], np.float64)
             below = tails + (tails < 0)
             mean += weight * (1 - below if name in self.dry_high else below)
         return mean
@@ -112,7 +105,7 @@ class BLEND(NormalScore):
 
     def transform(self, sample: Sample, parameters: Tiles, dtype: npt.DTypeLike) -> np.ndarray:
         mean = self._mean_percentile(sample.windows, parameters)
-        return self.score(mean, _tails(mean, parameters["blend_sample"], dtype), None)
+        return self.score(mean, empirical_tails(mean, parameters["blend_sample"], dtype), None)
 
 
 def blend_of(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridrought.cube.bridge import Output, Tiles
+from gridrought.indices.definition import parameter
 from gridrought.indices.distributions import DISTRIBUTIONS
 from gridrought.indices.seasons import Sample
 from gridrought.kernels import tiles
@@ -33,11 +34,10 @@ class Choice:
 
     def outputs(self) -> dict[str, Output]:
         outputs = {"distribution": choice_output("Chosen distribution", list(self.methods))}
+        names = {name: list(DISTRIBUTIONS[name].parameters) for name in self.methods}
         for number, slot in enumerate(_SLOTS):
-            names = {name: list(DISTRIBUTIONS[name].parameters) for name in self.methods}
             meanings = (f"{name}: {own[number]}" for name, own in names.items() if own[number:])
-            attrs = {"long_name": f"Parameter {number + 1}", "comment": ", ".join(meanings)}
-            outputs[slot] = Output(dtype="float64", attrs=attrs)
+            outputs[slot] = parameter(f"Parameter {number + 1}", comment=", ".join(meanings))
         return outputs
 
     def fit(self, sample: Sample, bottom: float) -> tuple[np.ndarray, Tiles]:
@@ -52,7 +52,8 @@ class Choice:
             DISTRIBUTIONS[name].tails(values, fitted, tails)
             statistic = misfit(values, tails, *span)[0]
             wins = (statistic < lowest) & np.isfinite(fitted.sum(axis=0))
-            lowest, chosen[wins] = np.where(wins, statistic, lowest), number
+            lowest = np.where(wins, statistic, lowest)
+            chosen[wins] = number
             for slot, own in zip(best, [*fitted, np.nan], strict=False):
                 np.copyto(slot, own, where=wins)
         return best[:1], {"distribution": chosen, **dict(zip(_SLOTS, best, strict=True))}

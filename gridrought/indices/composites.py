@@ -12,6 +12,7 @@ import xarray as xr
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.errors import OptionError
 from gridrought.indices.condition import HEAT, Condition
+from gridrought.indices.definition import parameter
 from gridrought.indices.fitting import Timing, compute_index
 from gridrought.indices.seasons import Sample
 from gridrought.indices.standardized import RAIN, SOIL
@@ -101,8 +102,7 @@ class IDMI(Condition):
     _TERMS = (*(f"{name}_weight" for name in _SOURCES), "offset")
 
     def parameters(self, variables: list[str], years: int) -> dict[str, Output]:
-        attrs = {"long_name": "Term of the first principal component"}
-        terms = dict.fromkeys(self._TERMS, Output(dtype="float64", attrs=attrs))
+        terms = dict.fromkeys(self._TERMS, parameter("Term of the first principal component"))
         return super().parameters(variables, years) | terms
 
     def fit(self, sample: Sample) -> Tiles:

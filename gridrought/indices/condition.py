@@ -7,7 +7,7 @@ import numpy.typing as npt
 import xarray as xr
 
 from gridrought.cube.bridge import Output, Tiles
-from gridrought.indices.definition import Index
+from gridrought.indices.definition import Index, parameter
 from gridrought.indices.fitting import Timing, compute_index
 from gridrought.indices.seasons import Sample
 from gridrought.indices.standardized import DEMAND, RAIN, SOIL
@@ -33,7 +33,7 @@ class Condition(Index):
 
     def parameters(self, variables: list[str], years: int) -> dict[str, Output]:
         return {
-            f"{name}_{end}": Output(dtype="float64", attrs={"long_name": f"{word} {name}"})
+            f"{name}_{end}": parameter(f"{word} {name}")
             for name in variables
             if name not in READY
             for end, word in (("min", "Lowest"), ("max", "Highest"))
@@ -93,7 +93,7 @@ class PNP(Index):
     scheme, units = None, "%"
 
     def parameters(self, variables: list[str], years: int) -> dict[str, Output]:
-        return {"normal": Output(dtype="float64", attrs={"long_name": "Mean total"})}
+        return {"normal": parameter("Mean total")}
 
     def fit(self, sample: Sample) -> Tiles:
         normal, _, status = sample.moments()

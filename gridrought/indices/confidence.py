@@ -114,9 +114,8 @@ class _Intervals:
             intervals.mix_in_zeros(zeros, shares.astype(np.float32), index.zero_place, bounds)
             if likely.size:  # the tables know no zeros, and these bound the dry side anyway
                 np.copyto(likely, np.nan, where=share[:, None] > 0)
-        clip = float(min(index.clip or WIDEST_CLIP, WIDEST_CLIP))
+        clip, is_reversed = index.limit, index.is_reversed
         shown = np.clip(tails, -clip, clip, out=tails) if shown is None else shown
-        is_reversed = getattr(index, "dry", "low") == "high"
         sign = -1.0 if is_reversed != self.dry_is_high else 1.0
         limits = np.array(self.limits, np.float32)
         intervals.finish(shown, years, limits, sign, width, clip, likely, bounds)
@@ -184,8 +183,7 @@ def confidence(
     pipeline, series, given = restore(data, params)
     index, steps = pipeline.index, series.steps
     if (
-        not isinstance(index, Standardized)
-        or "scheme" not in index.attrs
+        not (isinstance(index, Standardized) and index.has_distribution)
         or "regions" in params.attrs
     ):
         raise InputError(

@@ -35,6 +35,11 @@ INDEX_NAMES = {name: module for module, names in _MODULES.items() for name in na
 _HOMES = INDEX_NAMES | {"blend": "blend"}  # which is made of indices, and not of weather
 
 
+def parameter(long_name: str, **attrs: str) -> Output:
+    """The declaration of a fitted number, which is stored in full precision."""
+    return Output(dtype="float64", attrs={"long_name": long_name, **attrs})
+
+
 @dataclass(frozen=True)
 class Index(ABC):
     name: ClassVar[str]

@@ -9,7 +9,7 @@ import xarray as xr
 
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.errors import choose
-from gridrought.indices.definition import Index
+from gridrought.indices.definition import Index, parameter
 from gridrought.indices.fitting import Timing, compute_index
 from gridrought.indices.seasons import Sample, Seasons
 from gridrought.indices.standardized import RAIN
@@ -27,10 +27,7 @@ class Anomaly(Index):
     name = "anomaly"
 
     def parameters(self, variables: list[str], years: int) -> dict[str, Output]:
-        return {
-            name: Output(dtype="float64", attrs={"long_name": text})
-            for name, text in {"mu": "Mean", "sigma": "Standard deviation"}.items()
-        }
+        return {"mu": parameter("Mean"), "sigma": parameter("Standard deviation")}
 
     def fit(self, sample: Sample) -> Tiles:
         mu, sigma, status = sample.moments()

@@ -49,7 +49,9 @@ def _bottom(index: NSPI | Standardized, values: np.ndarray, parameters: Tiles) -
     if isinstance(index, NSPI) or index.has_zeros:
         return np.zeros(values[:, 0].shape)
     share = index.zero_mass(values, parameters)[1]
-    return np.where(False if share is None else share > 0, np.zeros(values[:, 0].shape), -np.inf)
+    if share is None:
+        return np.full(values[:, 0].shape, -np.inf)
+    return np.where(share > 0, 0.0, -np.inf)
 
 
 def _test(index: NSPI | Standardized, sample: Sample, parameters: Tiles) -> np.ndarray:
@@ -130,8 +132,8 @@ def goodness_of_fit(data: Data, params: xr.Dataset) -> xr.Dataset:
     """
     pipeline, series, given = restore(data, params)
     index, steps, (first, last) = pipeline.index, series.steps, pipeline.calibration
-    if not isinstance(index, NSPI | Standardized) or any(
-        getattr(index, name, False) for name in ("is_empirical", "normalized")
+    if not isinstance(index, NSPI) and not (
+        isinstance(index, Standardized) and index.has_distribution and not index.is_empirical
     ):
         raise InputError(
             f"These {index.name} parameters hold no fitted distribution to test. "

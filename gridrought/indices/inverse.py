@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -52,7 +53,7 @@ def _totals(index: Standardized, raw: Tiles) -> Tiles:
         return index.score(zeros, index.tails(totals, raw, np.float64), share)
 
     wanted = np.where(raw["status"] > Status.OFTEN_ZERO, np.nan, raw[_VALUE])
-    if getattr(index, "dry", "low") == "high":
+    if index.is_reversed:
         wanted = -wanted
     runs_dry = raw["zero_share"][:, None] > 0 if "zero_share" in raw else False
     return {"total": solve(index_of, wanted[:, None], index.has_zeros | runs_dry)[:, 0]}
@@ -103,25 +104,24 @@ def inverse(
     ('month', 'lat', 'lon')
     """
     index = saved_index(params)
-    if not isinstance(index, Standardized) or getattr(index, "normalized", False):
+    if not isinstance(index, Standardized) or not index.has_distribution:
         raise InputError(
             f"No one total belongs to a value of {index.name}. Give the parameters of an index "
             "with one distribution for each calendar month, such as spi, spei or ssi."
         )
-    index, value = saved_index(params, clip=None), _as_array(index_value)
-    assert isinstance(index, Standardized)
+    index, value = replace(index, clip=None), _as_array(index_value)
     if value.attrs.get("index", index.name) != index.name:
         raise InputError(
             f"The values are of {value.attrs['index']}, and the parameters of {index.name}. Give "
             "the fit that made them."
         )
+    # The attribute reads "pr (mm), pet (mm)".
     name, units = params.attrs["inputs"].split(", ")[0].removesuffix(")").split(" (", 1)
     outputs = index.parameters([name], 0)
     fitted, freq = params[[*outputs, "status"]], params.attrs["freq"]
     if "scale" in value.coords or "scale" in value.attrs:
-        fitted = _at_scale(
-            fitted, value["scale"] if "scale" in value.coords else value.attrs["scale"]
-        )
+        scale = value["scale"] if "scale" in value.coords else value.attrs["scale"]
+        fitted = _at_scale(fitted, scale)
     if dated_dims(value):
         value, axis = read_time(value)
         steps, position = axis.locate(freq)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -15,7 +14,7 @@ import xarray as xr
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.errors import InputError, OptionError, choose, listed, warn
 from gridrought.indices.choice import NO_CHOICE, choice_output
-from gridrought.indices.definition import Index
+from gridrought.indices.definition import Index, parameter
 from gridrought.indices.distributions import DISTRIBUTIONS
 from gridrought.indices.fitting import Timing, compute_index
 from gridrought.indices.predictors import (
@@ -33,7 +32,7 @@ from gridrought.kernels.screening import count_above
 from gridrought.kernels.simd import LANES
 from gridrought.kernels.status import Status
 from gridrought.records.inputs import Data, public
-from gridrought.records.options import Scale
+from gridrought.records.options import Scale, check_count
 from gridrought.records.periods import PeriodLike
 from gridrought.records.record import TRACE, Record
 
@@ -76,8 +75,7 @@ class NSPI(NormalScore):
         super().__post_init__()
         choose("criterion", self.criterion, ["aic", "bic"])
         choose("extrapolate", self.extrapolate, [False, True])
-        if not (isinstance(self.spline_df, numbers.Integral) and 2 <= self.spline_df <= 12):
-            raise OptionError(f"spline_df={self.spline_df!r} is not allowed. Use 2 to 12.")
+        check_count("spline_df", self.spline_df, 2, 12)
         if self.covariates is not None:
             object.__setattr__(self, "covariates", read_covariates(self.covariates))
         for part in _PARTS:
@@ -158,7 +156,7 @@ class NSPI(NormalScore):
             if len(models) > 1:
                 outputs[f"{part}_model"] = choice_output(f"Model of the {meaning}", models)
         for name, meaning in _SCORES.items():
-            outputs[name] = Output(dtype="float64", attrs={"long_name": meaning})
+            outputs[name] = parameter(meaning)
         return outputs | {"zero_share": ZERO_SHARE}
 
     def fit(self, sample: Sample) -> Tiles:

@@ -211,6 +211,11 @@ class _Checked:
         return np.einsum("stl->ts", sums) * self.is_judged
 
 
+def _as_given(cleaner: Cleaner) -> Cleaner:
+    """Without the trace rule, which would take rain in metres for none, and without its checks."""
+    return replace(cleaner, trace=-np.inf, doubts=None)
+
+
 def _normals_in(params: xr.Dataset, pipeline: Pipeline) -> tuple[dict[str, xr.DataArray], int]:
     """The normals by name, and the steps that each is a sum of.
 
@@ -246,9 +251,7 @@ def checked(
     calibration = (int(inside[0]), int(inside[-1]) + 1) if is_covered else None
     inputs = {}
     for name, cleaner in pipeline.cleaners.items():
-        departure = _Departure(cleaner.variable, steps, scale, calibration)
-        # Rain in metres is below the trace, and must not be taken for none.
-        inputs[name] = replace(cleaner, trace=-np.inf, doubts=None), departure
+        inputs[name] = _as_given(cleaner), _Departure(cleaner.variable, steps, scale, calibration)
     sample = SAMPLE_CELLS if len(steps) <= _FEW_STEPS else SAMPLE_CELLS // 4
     stride = max(series.data.size // len(series.position) // sample, 1)
     return _Checked(compute, inputs, grouped(steps.season), is_judged, stride), normals
@@ -264,7 +267,7 @@ def check_series(
 ) -> None:
     """Check tiles in memory. `normals` are tiles of each month's mean and deviation."""
     departure = _Departure(replace(cleaner.variable, name=name), steps, 1, None)
-    inputs = {name: (replace(cleaner, trace=-np.inf, doubts=None), departure)}
+    inputs = {name: (_as_given(cleaner), departure)}
     mean, std = np.ascontiguousarray(normals.swapaxes(0, 1))
     raw = {name: tiles, **dict(zip(normal_names(name), (mean, std), strict=True))}
     _Checked(_nothing, inputs, grouped(steps.month - 1), is_judged, 1)(raw)

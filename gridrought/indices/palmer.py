@@ -11,6 +11,7 @@ import xarray as xr
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, UnitsError, choose, warn
+from gridrought.indices.definition import parameter
 from gridrought.indices.fitting import fit_transform
 from gridrought.indices.pipeline import Pipeline, Recursive
 from gridrought.indices.self_calibration import duration_factors, rescaling
@@ -45,10 +46,6 @@ _SERIES = {
     "pmdi": "Palmer Modified Drought Index",
     "z": "Palmer's Z index of the month's moisture",
 }
-
-
-def _parameter(long_name: str) -> Output:
-    return Output(dtype="float64", attrs={"long_name": long_name})
 
 
 def _capacity(awc: float | xr.DataArray) -> xr.DataArray:
@@ -138,17 +135,16 @@ class PALMER(Recursive):
 
     def parameters(self, variables: list[str], years: int) -> dict[str, Output]:
         ratios = {
-            name: _parameter(f"Mean {what} over its potential") for name, what in _RATIOS.items()
+            name: parameter(f"Mean {what} over its potential") for name, what in _RATIOS.items()
         }
-        return ratios | {"k": _parameter("Weight of a departure, per inch")}
+        return ratios | {"k": parameter("Weight of a departure, per inch")}
 
     def cell_parameters(self) -> dict[str, Output]:
-        attrs = {"long_name": "Available water capacity of the soil", "units": "mm"}
-        fitted = dict.fromkeys(_FACTORS, _parameter("Duration factor"))
-        fitted |= dict.fromkeys(_SIDES, _parameter("Scaling of Z"))
-        return {"awc": Output(dtype="float64", attrs=attrs)} | (
-            fitted if self.self_calibrate else {}
-        )
+        outputs = {"awc": parameter("Available water capacity of the soil", units="mm")}
+        if self.self_calibrate:
+            outputs |= dict.fromkeys(_FACTORS, parameter("Duration factor"))
+            outputs |= dict.fromkeys(_SIDES, parameter("Scaling of Z"))
+        return outputs
 
     def run(self, pipeline: Pipeline, series: Tiles, given: Tiles) -> Tiles:
         rain, demand, steps = series["pr"], series["pet"], pipeline.seasons.steps

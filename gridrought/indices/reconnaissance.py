@@ -12,6 +12,7 @@ from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.tally import count
 from gridrought.errors import choose
 from gridrought.indices.condition import PNP
+from gridrought.indices.definition import parameter
 from gridrought.indices.fitting import Timing, compute_index
 from gridrought.indices.seasons import Sample, Seasons
 from gridrought.indices.standardized import RAIN
@@ -40,6 +41,10 @@ class RDI(Standardized):
         choose("normalized", self.normalized, [False, True])
 
     @property
+    def has_distribution(self) -> bool:
+        return not self.normalized
+
+    @property
     def attrs(self) -> dict[str, Any]:
         if not self.normalized:
             return super().attrs
@@ -61,7 +66,7 @@ class RDI(Standardized):
 
     def parameters(self, variables: list[str], years: int) -> dict[str, Output]:
         if self.normalized:
-            return {"normal": Output(dtype="float64", attrs={"long_name": "Mean ratio"})}
+            return {"normal": parameter("Mean ratio")}
         return super().parameters(variables, years)
 
     def fit(self, sample: Sample) -> Tiles:
@@ -104,8 +109,6 @@ def rdi(
         Precipitation, with units; or a Dataset that holds `pr` and `pet`.
     pet : DataArray, optional
         Potential evapotranspiration, with units.
-    method : str, optional
-        For the gamma: "mle" (the default), "thom" or "lmoments".
     normalized : bool
         Give the ratio over its mean, less 1, in place of the standardized index.
 

@@ -128,8 +128,6 @@ def spi(
     ----------
     pr : DataArray or Dataset
         Precipitation in any common units, hourly to monthly; or a Dataset that holds `pr`.
-    method : str, optional
-        For the gamma: "mle" (the default), "thom" or "lmoments".
 
     Returns
     -------
@@ -229,8 +227,6 @@ def ssi(
     sm : DataArray or Dataset
         Soil moisture, volumetric or stored, or its anomalies, in any units; or a Dataset that holds
         `sm` or `sm_storage`.
-    method : str, optional
-        For the gamma: "mle" (the default), "thom" or "lmoments".
 
     Returns
     -------
@@ -273,8 +269,6 @@ def eddi(
     ----------
     pet : DataArray or Dataset
         Potential evapotranspiration; or a Dataset that holds `pet` or `pet_open_water`.
-    method : str, optional
-        For the gamma: "mle" (the default), "thom" or "lmoments".
 
     Returns
     -------

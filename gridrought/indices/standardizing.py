@@ -1,4 +1,8 @@
-"""What all standardized indices share: a distribution per cell and season, then a normal score."""
+"""What all standardized indices share: a distribution per cell and season, then a normal score.
+
+Probabilities travel as signed tails, which keep their precision at both ends: the probability
+below a value if positive, and minus the probability above it if negative.
+"""
 
 import numbers
 from collections.abc import Iterator
@@ -12,7 +16,7 @@ from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.tally import gather
 from gridrought.errors import InputError, OptionError, choose
 from gridrought.indices.choice import BEST_OF_ANY_SIGN, BEST_OF_RAIN, NO_CHOICE, Choice
-from gridrought.indices.definition import Index
+from gridrought.indices.definition import Index, parameter
 from gridrought.indices.distributions import DISTRIBUTIONS
 from gridrought.indices.seasons import Sample
 from gridrought.kernels import ranks, scores, tiles
@@ -21,13 +25,22 @@ from gridrought.kernels.status import Status
 CLIP, WIDEST_CLIP = 3.09, 8.2
 ZERO_PLACES = {"center": 0.5, "upper": 1.0}  # the part of the share of zeros that a zero gets
 GRINGORTEN = 0.44
-_BELOW_MINUS_ONE = 0.15865525393145707
+_BELOW_MINUS_ONE = 0.15865525393145707  # the probability of a normal score under -1
 _MOST_NEGATIVE = 0.02  # share of values: more are no rounding errors of a model
-ZERO_SHARE = Output(dtype="float64", attrs={"long_name": "Share of zero totals", "units": "1"})
+ZERO_SHARE = parameter("Share of zero totals", units="1")
 
 
 def calibration_sample(years: int, what: str = "values") -> Output:
     return Output({"calibration_year": years}, attrs={"long_name": f"Calibration {what}"})
+
+
+def empirical_tails(
+    values: np.ndarray, known: np.ndarray, dtype: npt.DTypeLike, offset: float = GRINGORTEN
+) -> np.ndarray:
+    """Signed tails of `values` by their ranks among the `known`, with a plotting `offset`."""
+    tails = tiles.empty(values.shape, dtype)
+    ranks.empirical_tails(values, known.astype(np.float32, copy=False), offset, tails)
+    return tails
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,11 @@ class NormalScore(Index):
     def zero_place(self) -> float:
         return ZERO_PLACES[getattr(self, "zeros", "center")]
 
+    @property
+    def limit(self) -> float:
+        """The largest size that the index can have."""
+        return float(min(self.clip or WIDEST_CLIP, WIDEST_CLIP))
+
     def judge(self, status: np.ndarray, zero_share: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         """`status` after the fit, which succeeded where all of `fitted` is finite."""
         usable = status == Status.OK
@@ -76,11 +94,10 @@ class NormalScore(Index):
         self, values: np.ndarray, tails: np.ndarray, zero_share: np.ndarray | None
     ) -> np.ndarray:
         """Turn signed `tails` into the index, in place."""
-        limit = float(min(self.clip or WIDEST_CLIP, WIDEST_CLIP))
         if zero_share is None:
-            scores.standardize(values, np.zeros(values[:, 0].shape), 0.0, limit, tails)
+            scores.standardize(values, np.zeros(values[:, 0].shape), 0.0, self.limit, tails)
         else:
-            scores.standardize(values, zero_share, self.zero_place, limit, tails)
+            scores.standardize(values, zero_share, self.zero_place, self.limit, tails)
         return tails
 
 
@@ -113,8 +130,9 @@ class Standardized(NormalScore):
     @property
     def candidates(self) -> tuple[str, ...]:
         """The parametric distributions that may be fitted."""
-        given = self.distribution
-        return given if isinstance(given, tuple) else () if self.is_empirical else (given,)
+        if self.is_empirical:
+            return ()
+        return self.distribution if isinstance(self.distribution, tuple) else (self.distribution,)
 
     @property
     def choice(self) -> Choice | None:
@@ -131,6 +149,16 @@ class Standardized(NormalScore):
     @property
     def is_empirical(self) -> bool:
         return self.distribution == "empirical"
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether these options standardize at all. A normalized RDI is only a ratio."""
+        return True
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether the index is minus the score, so that high values of its input are dry."""
+        return False
 
     @property
     def has_zeros(self) -> bool:
@@ -154,7 +182,7 @@ class Standardized(NormalScore):
         if self.choice:
             return self.choice.outputs() | zeros
         outputs = {
-            name: Output(dtype="float64", attrs={"long_name": f"{self.distribution}: {meaning}"})
+            name: parameter(f"{self.distribution}: {meaning}")
             for name, meaning in DISTRIBUTIONS[self.distribution].parameters.items()
         }
         return outputs | zeros
@@ -181,11 +209,10 @@ class Standardized(NormalScore):
 
     def tails(self, values: np.ndarray, parameters: Tiles, dtype: npt.DTypeLike) -> np.ndarray:
         """Signed tails of `values` (groups, any number, LANES), before zeros are mixed in."""
-        tails = tiles.empty(values.shape, dtype)
         if self.is_empirical:
-            known = parameters["sample"].astype(np.float32, copy=False)
-            ranks.empirical_tails(values, known, self.plotting_offset, tails)
-        elif self.choice:
+            return empirical_tails(values, parameters["sample"], dtype, self.plotting_offset)
+        tails = tiles.empty(values.shape, dtype)
+        if self.choice:
             self.choice.tails(values, parameters, tails)
         else:
             ((name, _, fitted),) = self.each_fit(parameters)
@@ -207,4 +234,5 @@ class Standardized(NormalScore):
     def transform(self, sample: Sample, parameters: Tiles, dtype: npt.DTypeLike) -> np.ndarray:
         tails = self.tails(sample.values, parameters, dtype)
         zeros, share = self.zero_mass(sample.values, parameters)
-        return self.score(zeros, tails, share)
+        index = self.score(zeros, tails, share)
+        return np.negative(index, out=index) if self.is_reversed else index

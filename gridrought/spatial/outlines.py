@@ -6,6 +6,7 @@ import numpy as np
 
 from gridrought.cube.grid import Grid
 from gridrought.errors import InputError, import_extra
+from gridrought.spatial.locate import degrees_of
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -14,13 +15,11 @@ if TYPE_CHECKING:
 def _corners(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The longitudes, unbroken, and latitudes of the corners of a curvilinear grid's cells."""
     padded = np.pad(grid.frames[0], [(1, 1), (1, 1), (0, 0)], "reflect", reflect_type="odd")
-    x, y, z = np.moveaxis(
-        padded[1:, 1:] + padded[1:, :-1] + padded[:-1, 1:] + padded[:-1, :-1], 2, 0
-    )
-    lon = np.unwrap(np.unwrap(np.degrees(np.arctan2(y, x)), period=360), period=360, axis=0)
+    lat, lon = degrees_of(padded[1:, 1:] + padded[1:, :-1] + padded[:-1, 1:] + padded[:-1, :-1])
+    lon = np.unwrap(np.unwrap(lon, period=360), period=360, axis=0)
     if np.ptp(lon) > 350:
         raise InputError("A grid around a pole has no outlines in degrees. Use gd.regrid first.")
-    return lon, np.degrees(np.arctan2(z, np.hypot(x, y)))
+    return lon, lat
 
 
 def _within_180(shape: "Geometry") -> "Geometry":

@@ -11,7 +11,7 @@ from gridrought.cube.grid import EARTH_RADIUS_KM, Data, Grid, crs_name, grid_of
 from gridrought.errors import InputError, OptionError, choose
 from gridrought.records.inputs import public
 from gridrought.records.units import find_conversion
-from gridrought.spatial.locate import bilinear_weights, containing_cell, nearest_weights
+from gridrought.spatial.locate import bilinear_weights, containing_cell, degrees_of, nearest_weights
 from gridrought.spatial.remap import NewCells, Weights, is_class, remap
 
 if TYPE_CHECKING:
@@ -222,5 +222,4 @@ def _spread(grid: Grid, cells: np.ndarray, offsets: np.ndarray) -> tuple[np.ndar
         return lat[:, :, None], lon[:, None, :], np.cos(np.radians(lat))[:, :, None]
     centre, down, across = (vectors[at][:, None, None] for vectors in grid.frames)
     points = centre + down * offsets[:, None, None] + across * offsets[:, None]
-    x, y, z = np.moveaxis(points, -1, 0)
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x)), np.ones(1)
+    return *degrees_of(points), np.ones(1)

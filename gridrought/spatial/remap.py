@@ -21,6 +21,7 @@ from gridrought.records.missing import Codes, codes_of, count_codes, find_codes
 from gridrought.records.options import check_number
 from gridrought.records.provenance import provenance
 from gridrought.records.quality import without_flagged
+from gridrought.records.signs import vouch_for_sign
 from gridrought.records.timeaxis import in_own_steps
 from gridrought.records.units import find_conversion
 from gridrought.records.variables import VARIABLES
@@ -222,14 +223,14 @@ def _remap_array(
     others = [dim for dim in array.dims if dim not in grid.dims]
     apply = _in_memory if source.chunks is None else _lazily
     result = apply(values, len(others), target.shape, weights, missing)
-    # An index that has an encoding is known not to have been negated.
-    encoding: dict[str, Any] = {"original_shape": result.shape} if array.encoding else {}
-    if crs := crs_name(xr.Dataset(coords=target.coords)):
-        encoding["grid_mapping"] = crs
     if keeps_type:
         result = result.astype(array.dtype)
     place = min((array.dims.index(dim) for dim in grid.dims), default=len(others))
-    moved = xr.Variable([*others, *target.dims], result, provenance(array) | attrs, encoding)
+    moved = xr.Variable([*others, *target.dims], result, provenance(array) | attrs)
+    if array.encoding:  # which shows that an index has not been negated
+        vouch_for_sign(moved)
+    if crs := crs_name(xr.Dataset(coords=target.coords)):
+        moved.encoding["grid_mapping"] = crs
     return moved.transpose(*others[:place], *target.dims, *others[place:])
 
 

@@ -223,7 +223,7 @@ def zone_labels(
         else:
             labels = np.r_[_flat(codes, own), -1][containing_cell(own, grid.lat, grid.lon)]
     if (labels < 0).all():
-        raise InputError(f"No zone holds any of the data ({grid.extent()}). Check their CRS.")
+        raise _no_overlap(grid)
     return grid.wrap(labels.astype(np.int32), "zone"), _plain(names)
 
 
@@ -318,9 +318,13 @@ def _by_zone(codes: np.ndarray, weights: np.ndarray, n_zones: int) -> "csr_array
     return csr_array((weights[cells], (codes[cells], cells)), shape=(n_zones, codes.size))
 
 
+def _no_overlap(grid: Grid) -> InputError:
+    return InputError(f"No zone holds any of the data ({grid.extent()}). Check their CRS.")
+
+
 def _check_cover(covered: np.ndarray, names: np.ndarray, grid: Grid) -> None:
     if not (covered > 0).any():
-        raise InputError(f"No zone holds any of the data ({grid.extent()}). Check their CRS.")
+        raise _no_overlap(grid)
     if (covered == 0).any():
         empty = listed(names[covered == 0])
         count(1, f"Zones that hold none of the data are left missing: {empty}.")
