@@ -212,7 +212,7 @@ def read_scheme(scheme: SchemeLike) -> Scheme:
         raise OptionError(f"scheme={scheme!r} does not say which classes are dry. {_OWN_CLASSES}")
     text = ",".join(f"{name}={limits[name]}" for name in [*reversed(dry), "normal", *wet])
     mildest, dry_is_high = next(iter(dry.values())), is_high.pop()
-    return Scheme(text, dry, wet, mildest, neutral, "normal", False, dry_is_high, reach=np.inf)
+    return Scheme(text, dry, wet, mildest, neutral, "normal", dry_is_high=dry_is_high, reach=np.inf)
 
 
 def _scheme_named_in(label: object) -> str | None:
@@ -315,14 +315,16 @@ class Screen:
         return cls(str(index.name or "the data"), codes_of(index.attrs), scheme, levels)
 
     @functools.cached_property
-    def _plain(self) -> tuple[float, float, float]:
-        """The reach of the scheme, and the limits within which nothing is removed."""
-        reach, (low, high) = self.scheme.reach if self.scheme else np.inf, free_of_codes(self.codes)
-        return reach, max(low, -reach), min(high, reach)
+    def _kept_range(self) -> tuple[float, float]:
+        """The limits within which nothing is removed."""
+        reach = self.scheme.reach if self.scheme else np.inf
+        low, high = free_of_codes(self.codes)
+        return max(low, -reach), min(high, reach)
 
     def passes(self, smallest: float, largest: float) -> bool:
         """Whether values within these limits are sure to be kept."""
-        return not (smallest <= self._plain[1] or largest >= self._plain[2])
+        low, high = self._kept_range
+        return not (smallest <= low or largest >= high)
 
     def of_series(self, tiles: np.ndarray) -> np.ndarray:
         """As a call, for tiles of whole series, in which a code may turn out to be a level."""
@@ -334,16 +336,15 @@ class Screen:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """`values` with NaN for what is removed, and copied only then."""
-        reach = self._plain[0]
         floats = values if values.dtype.kind == "f" else values.astype(np.float64)
         smallest, largest = (f.reduce(floats, None, initial=np.nan) for f in (np.fmin, np.fmax))
         gather(Emptiness(self.name), not np.isnan(smallest))
         if self.passes(smallest, largest):
             return values
         values = blank_codes(values, self.codes, self.name)
-        if self.scheme is None or not (is_beyond := abs(values) > reach).any():
+        if self.scheme is None or not (is_beyond := abs(values) > self.scheme.reach).any():
             return values
-        if self.scheme.top == 1 and (percent := (values > reach) & (values <= 100)).any():
+        if self.scheme.top == 1 and (percent := is_beyond & (values > 0) & (values <= 100)).any():
             raise UnitsError(
                 f"scheme={self.scheme.name!r} is for an index of 0-1, and this one reaches "
                 f"{values[percent].max():.3g}. If it runs to 100, set attrs['units'] = '%'."

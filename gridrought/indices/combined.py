@@ -31,7 +31,7 @@ CLASSES = (
     "temporary_soil_moisture_recovery",
     "temporary_vegetation_recovery",
 )
-_MOST_HOLDS = {"dekad": 4, "month": 1}
+_MOST_HOLDS = {"dekad": 4, "month": 1}  # steps in a row that a class is kept while its signal eases
 # Each signal's index, the place of its input, and its window in months, or 0 for one step.
 _SIGNALS: dict[str, tuple[Index, int, int]] = {
     "spi1": (SPI(), 0, 1),
@@ -50,8 +50,8 @@ class CDI(Recursive):
     def any_values(self, variables: list[str]) -> list[str]:
         return variables[1:]
 
-    def stepping(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
-        scale, freq = super().stepping(scale, freq)
+    def scale_and_freq(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
+        scale, freq = super().scale_and_freq(scale, freq)
         if np.ndim(scale) or scale != 1:
             raise OptionError("The Combined Drought Indicator has no scale. Leave it out.")
         return scale, choose("For cdi, freq", freq, _MOST_HOLDS)

@@ -28,8 +28,8 @@ from gridrought.records.periods import MIN_YEARS, PeriodLike
 _SOURCES = {"pci": RAIN, "smci": SOIL, "tci": HEAT, "vci": ("ndvi",)}
 
 
-def _inputs(*components: str) -> tuple[tuple[str, ...], ...]:
-    return tuple((*_SOURCES[name], name) for name in components)
+def _inputs(*names: str) -> tuple[tuple[str, ...], ...]:
+    return tuple((*_SOURCES[name], name) for name in names)
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,10 @@ class WeightedMean(Condition):
         object.__setattr__(self, "weights", {n: float(given[n]) for n in self.usual_weights})
 
     def transform(self, sample: Sample, parameters: Tiles, dtype: npt.DTypeLike) -> np.ndarray:
-        total, *others = parts = self.conditions(sample, parameters, dtype)
+        parts = self.conditions(sample, parameters, dtype)
         for part, weight in zip(parts, dict(self.weights or {}).values(), strict=True):
             part *= weight
+        total, *others = parts
         for part in others:
             total += part
         return np.clip(total, 0, 1, out=total)

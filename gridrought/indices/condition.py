@@ -17,7 +17,7 @@ from gridrought.records.options import Scale
 from gridrought.records.periods import PeriodLike
 
 HEAT = ("lst", "tas", "tasmax")
-READY = ("pci", "tci", "smci", "vci")  # inputs of a composite that are condition indices already
+_READY_MADE = ("pci", "tci", "smci", "vci")  # inputs that are condition indices already
 _DRY_WHEN_HIGH = HEAT + DEMAND
 
 
@@ -35,14 +35,14 @@ class Condition(Index):
         return {
             f"{name}_{end}": parameter(f"{word} {name}")
             for name in variables
-            if name not in READY
+            if name not in _READY_MADE
             for end, word in (("min", "Lowest"), ("max", "Highest"))
         }
 
     def fit(self, sample: Sample) -> Tiles:
         fitted: Tiles = {"status": np.zeros(sample.values[:, 0].shape, np.int8)}
         for name, values in sample.windows.items():
-            if name not in READY:
+            if name not in _READY_MADE:
                 low, high = np.empty((2, *fitted["status"].shape))
                 ranges.extremes(values, sample.first, sample.last, low, high)
                 status = np.maximum(fitted["status"], sample.screen(values, -np.inf)[0])
@@ -52,14 +52,16 @@ class Condition(Index):
     def conditions(
         self, sample: Sample, parameters: Tiles, dtype: npt.DTypeLike
     ) -> list[np.ndarray]:
+        """The condition index of each input."""
         results = []
         for name, values in sample.windows.items():
-            if name in READY:
-                ends = [np.full(values[:, 0].shape, end) for end in (0.0, 1.0)]
+            if name in _READY_MADE:
+                low, high = (np.full(values[:, 0].shape, end) for end in (0.0, 1.0))
             else:
-                ends = [parameters[f"{name}_min"], parameters[f"{name}_max"]]
+                low, high = parameters[f"{name}_min"], parameters[f"{name}_max"]
+            dry, wet = (high, low) if name in _DRY_WHEN_HIGH else (low, high)
             results.append(tiles.empty(values.shape, dtype))
-            ranges.rescale(values, *ends[:: -1 if name in _DRY_WHEN_HIGH else 1], results[-1])
+            ranges.rescale(values, dry, wet, results[-1])
         return results
 
     def transform(self, sample: Sample, parameters: Tiles, dtype: npt.DTypeLike) -> np.ndarray:

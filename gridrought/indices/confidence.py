@@ -30,10 +30,8 @@ _NOT_TABULATED = np.empty((2, 0, 0, LANES), np.float32)
 
 def _share_bounds(share: np.ndarray, size: np.ndarray, down: float, up: float) -> np.ndarray:
     """A share of `size` values between bounds, `down` and `up` deviations of its arcsine away."""
-    angle, deviation = (
-        np.arcsin(np.sqrt((share * size + 0.3) / (size + 0.6))),
-        (4 * size + 2) ** -0.5,
-    )
+    angle = np.arcsin(np.sqrt((share * size + 0.3) / (size + 0.6)))
+    deviation = (4 * size + 2) ** -0.5
     lower, upper = (np.sin(np.clip(angle + x * deviation, 0, np.pi / 2)) ** 2 for x in (-down, up))
     return np.stack([np.minimum(lower, share), share, np.maximum(upper, share)])
 
@@ -58,6 +56,7 @@ class _Intervals:
 
     @property
     def width(self) -> float:
+        """Half of the interval, in standard errors."""
         return NormalDist().inv_cdf((1 + self.level) / 2)
 
     def __call__(self, raw: Tiles) -> Tiles:
@@ -84,6 +83,7 @@ class _Intervals:
         return np.maximum(size * self.members / _overlap(sample.scale, sample.seasons.count), 2)
 
     def _bounds(self, sample: Sample, parameters: Tiles) -> tuple[np.ndarray, ...]:
+        """The lower bound, the chance of the class, the upper bound, and the index itself."""
         index, values, size = self.index, sample.values, self._size(sample)
         years, width = (sample.first, sample.last), self.width
         tails = index.tails(values, parameters, np.float32)
@@ -92,21 +92,12 @@ class _Intervals:
         bounds = tiles.empty((3, *values.shape), np.float32)
         shown = index.score(zeros, tails.copy(), share) if share is not None else None
         if index.is_empirical:
-            bounds[:] = _share_bounds(tails + (tails < 0), size[:, None], width, width).clip(0, 1)
-            bounds[1] += (1 - 2 * bounds[1]) / (4 * size[:, None])  # a rank's median, not its mode
-            bounds -= bounds > 0.5  # as signed tails
-            for side in bounds:
-                side[side == 0] = 1e-20
-                scores.standardize(values, 0 * size, 0.0, WIDEST_CLIP, side)
-        scores.standardize(values, 0 * size, 0.0, WIDEST_CLIP, tails)
-        wet, likely = size if share is None else size * (1 - share), _NOT_TABULATED
+            self._from_ranks(values, tails, size, bounds)
+        scores.standardize(values, 0 * size, 0.0, WIDEST_CLIP, tails)  # scores, apart from zeros
+        wet = size if share is None else size * (1 - share)
         if any(len(DISTRIBUTIONS[name].parameters) == 2 for name in index.candidates):
-            stretch = np.zeros((4, *wet.shape), np.float32)
-            stretch[0] = 1
-            for name, is_used, fitted in index.each_fit(parameters):
-                if name == "gamma":
-                    np.copyto(stretch, sampling_tables.gamma_stretch(fitted[0]), where=is_used)
-            intervals.normal_theory(tails, wet, stretch, width, bounds)
+            self._from_theory(tails, parameters, wet, bounds)
+        likely = _NOT_TABULATED
         if not index.is_empirical:
             likely = self._from_tables(sample, parameters, wet, bounds)
         if share is not None:
@@ -122,10 +113,36 @@ class _Intervals:
         lower, chance, upper = bounds
         return (-upper, chance, -lower, -shown) if is_reversed else (lower, chance, upper, shown)
 
+    def _from_ranks(
+        self, values: np.ndarray, tails: np.ndarray, size: np.ndarray, bounds: np.ndarray
+    ) -> None:
+        """Fill `bounds` for an empirical index, whose probability is a share of `size` values."""
+        below = tails + (tails < 0)
+        bounds[:] = _share_bounds(below, size[:, None], self.width, self.width).clip(0, 1)
+        bounds[1] += (1 - 2 * bounds[1]) / (4 * size[:, None])  # a rank's median, not its mode
+        bounds -= bounds > 0.5  # as signed tails
+        for side in bounds:
+            side[side == 0] = 1e-20
+            scores.standardize(values, 0 * size, 0.0, WIDEST_CLIP, side)
+
+    def _from_theory(
+        self, z: np.ndarray, parameters: Tiles, size: np.ndarray, bounds: np.ndarray
+    ) -> None:
+        """Fill `bounds` for scores `z` as for a normal fit, stretched where it is a gamma."""
+        stretch = np.zeros((4, *size.shape), np.float32)
+        stretch[0] = 1
+        for name, is_used, fitted in self.index.each_fit(parameters):
+            if name == "gamma":
+                np.copyto(stretch, sampling_tables.gamma_stretch(fitted[0]), where=is_used)
+        intervals.normal_theory(z, size, stretch, self.width, bounds)
+
     def _from_tables(
         self, sample: Sample, parameters: Tiles, size: np.ndarray, bounds: np.ndarray
     ) -> np.ndarray:
-        """Replace the bounds wherever a shape was fitted as well. Returns the `likely` scores."""
+        """Replace the bounds wherever three parameters were fitted.
+
+        Returns the mean and deviation of the true scores of such totals, or `_NOT_TABULATED`.
+        """
         likely, years = _NOT_TABULATED, (sample.first, sample.last)
         for name, is_used, fitted in self.index.each_fit(parameters):
             if len(DISTRIBUTIONS[name].parameters) < 3:

@@ -32,7 +32,7 @@ _MODULES = {
     "composites": ["vhi", "sdci", "midi", "idmi"],
 }
 INDEX_NAMES = {name: module for module, names in _MODULES.items() for name in names}
-_HOMES = INDEX_NAMES | {"blend": "blend"}  # which is made of indices, and not of weather
+_MODULE_OF = INDEX_NAMES | {"blend": "blend"}  # which is made of indices, and not of weather
 
 
 def parameter(long_name: str, **attrs: str) -> Output:
@@ -49,6 +49,7 @@ class Index(ABC):
     inputs: ClassVar[tuple[tuple[str, ...], ...]]
     scheme: ClassVar[str | None] = "mckee"
     units: ClassVar[str] = "1"
+    # Whether a change of the inputs' units leaves the index as it is, so that they need none.
     scale_free: ClassVar[bool] = True
     # Whether the index is one of any variable, so that no value of an input is impossible.
     takes_any_values: ClassVar[bool] = False
@@ -59,7 +60,7 @@ class Index(ABC):
     # Whether a value depends on the whole record before it. Such an index is a `Recursive`.
     is_recursive: ClassVar[bool] = False
 
-    def stepping(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
+    def scale_and_freq(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
         """The scale and step to use. None asks for the index's usual one."""
         return 1 if scale is None else scale, freq or "month"
 
@@ -130,7 +131,7 @@ class Index(ABC):
         """The inputs by variable, from one Dataset or from one array for each."""
         given = [item for item in data if item is not None]
         if len(given) == 1 and not isinstance(given[0], xr.DataArray):
-            given *= len(self.inputs)
+            given = [given[0]] * len(self.inputs)
         if len(given) != len(self.inputs):
             needed = ", ".join(names[0] for names in self.inputs)
             raise InputError(
@@ -139,28 +140,32 @@ class Index(ABC):
                 + (f" {FOR_PET}" if "pet" in needed else "")
             )
         arrays = [pick(item, *names) for item, names in zip(given, self.inputs, strict=True)]
-        return {self._identify(*pair): pair[0] for pair in zip(arrays, self.inputs, strict=True)}
+        return {
+            self._identify(array, names): array
+            for array, names in zip(arrays, self.inputs, strict=True)
+        }
 
     def _identify(self, array: xr.DataArray, names: tuple[str, ...]) -> str:
+        """Which of `names` the array is: by its own name, else by its units, else the first."""
         label, units = str(array.attrs.get("index", array.name)).lower(), array.attrs.get("units")
         known = [name for name in names if name in VARIABLES]
-        fitting = [name for name in known if units and find_conversion(str(units), name)]
+        by_units = [name for name in known if units and find_conversion(str(units), name)]
         if label in names:
-            return "sm_storage" if label == "sm" and fitting == ["sm_storage"] else label
+            return "sm_storage" if label == "sm" and by_units == ["sm_storage"] else label
         is_other_input = any(label in others for others in self.inputs)
-        is_not_rain = label in VARIABLES and "pr" in (label, names[0])  # mm cannot tell
-        if "index" in array.attrs or is_other_input or is_not_rain:
+        is_mistaken_rain = label in VARIABLES and "pr" in (label, names[0])  # mm cannot tell
+        if "index" in array.attrs or is_other_input or is_mistaken_rain:
             raise InputError(
                 f"{self.name} got {label!r} where it expects {' or '.join(names)}. Its inputs are, "
                 f"in order: {', '.join(names[0] for names in self.inputs)}. {FOR_ANY_VARIABLE}"
             )
-        return (fitting or names)[0]
+        return (by_units or names)[0]
 
 
 def make_index(name: str, **options: Any) -> Index:
     """The index called `name`, with its options checked."""
-    name = choose("index", str(name).lower(), _HOMES)
-    module = importlib.import_module(f"gridrought.indices.{_HOMES[name]}")
+    name = choose("index", str(name).lower(), _MODULE_OF)
+    module = importlib.import_module(f"gridrought.indices.{_MODULE_OF[name]}")
     kind = getattr(module, name.upper())
     for option in options:
         choose(f"{name} option", option, [f.name for f in dataclasses.fields(kind) if f.init])

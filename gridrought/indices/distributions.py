@@ -104,7 +104,7 @@ def from_lmoments(name: str, l1: Any, l2: Any, t3: Any = np.nan) -> np.ndarray:
         if name == "gamma":
             variance = np.where(l1 > 0, shape**2, np.nan)
             return np.stack([1 / variance, l1 * variance])
-        return np.stack([l1 + l2 * location, l2 * scale, shape + 0 * l2])
+        return np.stack([l1 + l2 * location, l2 * scale, shape + 0 * l2])  # NaN where l2 is
 
 
 def draw(

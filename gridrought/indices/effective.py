@@ -46,7 +46,7 @@ class EDI(Anomaly):
     inputs = (RAIN,)
     trace = 0.0  # every drop counts, and a dry day is no special case
 
-    def stepping(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
+    def scale_and_freq(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
         freq = choose("freq", freq or "day", STEPS_PER_YEAR)
         return min(STEPS_PER_YEAR[freq], 365) if scale is None else scale, freq
 

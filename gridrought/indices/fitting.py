@@ -126,7 +126,7 @@ def fit_transform(
     with_parameters: bool = True,
 ) -> xr.Dataset:
     """The index and its parameters from one pass over the data, or with `pool` from two."""
-    scale, freq = index.stepping(scale, freq)
+    scale, freq = index.scale_and_freq(scale, freq)
     series = read_inputs(index, index.select(*data), freq, max_missing)
     if index.needs_calibration(list(series.arrays)):
         calibration = check_calibration(calibration, series.steps, series.position)

@@ -26,7 +26,7 @@ def split_options(name: str, options: Mapping[str, Any]) -> tuple[Index, dict[st
     index = make_index(name, **{key: options[key] for key in options.keys() - of_fit})
     given = signature_of(index.name).defaults | dict(options)
     if given.get("scale", 1) is None:  # as for EDI, whose usual window depends on the step
-        given["scale"] = index.stepping(given["scale"], given["freq"])[0]
+        given["scale"] = index.scale_and_freq(given["scale"], given["freq"])[0]
     return index, {key: value for key, value in given.items() if key in of_fit}
 
 

@@ -17,11 +17,11 @@ from gridrought.indices.choice import NO_CHOICE, choice_output
 from gridrought.indices.definition import Index, parameter
 from gridrought.indices.distributions import DISTRIBUTIONS
 from gridrought.indices.fitting import Timing, compute_index
-from gridrought.indices.predictors import (
+from gridrought.indices.model_terms import (
     MAX_TERMS,
-    Predictors,
+    ModelTerms,
+    monthly_covariates,
     orthonormal,
-    read_covariates,
     read_models,
 )
 from gridrought.indices.seasons import Sample
@@ -47,6 +47,7 @@ Models = str | Sequence[str] | None
 
 
 def _join(*designs: np.ndarray) -> np.ndarray:
+    """The terms of all `designs` in one, by season if any of them is."""
     seasons = max(map(len, designs))
     repeated = [np.repeat(design, seasons // len(design), axis=0) for design in designs]
     return np.ascontiguousarray(np.concatenate(repeated, axis=1))
@@ -69,7 +70,7 @@ class NSPI(NormalScore):
     spline_df: int = 3
     zeros: str = "center"
     trace: float = TRACE
-    predictors: Any = dataclasses.field(default=None, init=False, repr=False)
+    model_terms: Any = dataclasses.field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,7 +78,7 @@ class NSPI(NormalScore):
         choose("extrapolate", self.extrapolate, [False, True])
         check_count("spline_df", self.spline_df, 2, 12)
         if self.covariates is not None:
-            object.__setattr__(self, "covariates", read_covariates(self.covariates))
+            object.__setattr__(self, "covariates", monthly_covariates(self.covariates))
         for part in _PARTS:
             models = read_models(part, getattr(self, part), list(self.covariates or ()))
             object.__setattr__(self, part, models)
@@ -92,7 +93,7 @@ class NSPI(NormalScore):
     def changed(self, **options: Any) -> Index:
         """Coefficients are stored by position, so newer covariates take the order of the fit."""
         if self.covariates and options.get("covariates") is not None:
-            newer = read_covariates(options["covariates"])
+            newer = monthly_covariates(options["covariates"])
             parts = {part for model in (*self.mean, *self.spread) for part in model.split("+")}
             used = [name for name in self.covariates if parts & {name, "covariates"}]
             if not newer.keys() >= set(used):
@@ -105,7 +106,7 @@ class NSPI(NormalScore):
 
     def prepared(self, series: Record, calibration: tuple[int, int]) -> "NSPI":
         index, steps = dataclasses.replace(self), series.steps
-        predictors = Predictors(
+        model_terms = ModelTerms(
             calibration,
             self.spline_df,
             self.covariates or {},
@@ -113,8 +114,8 @@ class NSPI(NormalScore):
             steps.freq,
             steps.calendar,
         )
-        object.__setattr__(index, "predictors", predictors)
-        terms = predictors.terms(*self.mean, *self.spread)
+        object.__setattr__(index, "model_terms", model_terms)
+        terms = model_terms.names(*self.mean, *self.spread)
         if len(terms) > MAX_TERMS:
             raise OptionError(f"The models have {len(terms)} terms. Use at most {MAX_TERMS}.")
         if self.covariates:
@@ -127,9 +128,9 @@ class NSPI(NormalScore):
                 f"No model uses the covariates ({', '.join(self.covariates)}). "
                 "Use mean='covariates', or name one, as in mean='linear+enso'."
             )
-        steps, (first, last) = series.steps[series.position], self.predictors.calibration
+        steps, (first, last) = series.steps[series.position], self.model_terms.calibration
         years = np.arange(steps.year[0], steps.year[-1] + 1)
-        values = self.predictors.design(names, years)[steps.season, :, steps.year - years[0]]
+        values = self.model_terms.design(names, years)[steps.season, :, steps.year - years[0]]
         if np.isnan(values).any():
             row, column = np.argwhere(np.isnan(values))[0]
             raise InputError(
@@ -143,7 +144,7 @@ class NSPI(NormalScore):
             )
 
     def _terms(self, part: str) -> list[str]:
-        return self.predictors.terms(*getattr(self, part))
+        return self.model_terms.names(*getattr(self, part))
 
     def parameters(self, variables: list[str], years: int) -> dict[str, Output]:
         outputs = {}
@@ -165,7 +166,7 @@ class NSPI(NormalScore):
         start = DISTRIBUTIONS["gamma"].fits["mle"](sample.values, sample.first, sample.last, 0.0)
         start[:, status != Status.OK] = np.nan
         pairs = list(itertools.product(self.mean, self.spread))
-        sizes = [sum(len(self.predictors.terms(model)) for model in pair) for pair in pairs]
+        sizes = [sum(len(self.model_terms.names(model)) for model in pair) for pair in pairs]
         too_few = wet < WET_YEARS_PER_COEFFICIENT * min(sizes)
         status[(status == Status.OK) & too_few] = Status.TOO_FEW_WET_VALUES
         best: Tiles = {}
@@ -196,9 +197,9 @@ class NSPI(NormalScore):
     ) -> Tiles:
         """Coefficients for the terms of all candidates, with 0 for those that `models` lack."""
         years = tuple(sample.seasons.years[sample.first : sample.last].tolist())
-        terms = [self.predictors.terms(model) for model in models]
-        pairs = [orthonormal(self.predictors, model, years) for model in models]
-        design, split = _join(*(basis for basis, _ in pairs)), len(terms[0])
+        terms = [self.model_terms.names(model) for model in models]
+        bases = [orthonormal(self.model_terms, model, years) for model in models]
+        design, split = _join(*(basis for basis, _ in bases)), len(terms[0])
         groups, fitted = len(sample.values), {}
         found = np.empty((groups, design.shape[1], LANES))
         products = np.ascontiguousarray(design[:, None] * design[:, :, None], np.float32)
@@ -207,7 +208,7 @@ class NSPI(NormalScore):
             total = fitted["log_likelihood"] = np.empty((groups, LANES))
             varying_gamma.log_likelihood(sample.values, sample.first, design, split, found, total)
         for n, part in enumerate(_PARTS):
-            every, candidates, undo = self._terms(part), getattr(self, part), pairs[n][1]
+            every, candidates, undo = self._terms(part), getattr(self, part), bases[n][1]
             placed = np.eye(len(every))[:, [every.index(term) for term in terms[n]]] @ undo
             own = np.split(found, [split], axis=1)[n].reshape(-1, len(undo), len(terms[n]), LANES)
             fitted[f"{part}_coefficients"] = (placed @ own).reshape(groups, -1, LANES)
@@ -219,7 +220,7 @@ class NSPI(NormalScore):
     def design(self, sample: Sample) -> tuple[np.ndarray, int]:
         """The terms of mean and spread in the sample's years, and how many are the mean's."""
         years = sample.seasons.years
-        mean, spread = (self.predictors.design(self._terms(part), years) for part in _PARTS)
+        mean, spread = (self.model_terms.design(self._terms(part), years) for part in _PARTS)
         return _join(mean, spread), mean.shape[1]
 
     def sample_tails(self, sample: Sample, parameters: Tiles, dtype: npt.DTypeLike) -> np.ndarray:

@@ -46,6 +46,7 @@ from gridrought.records.variables import Variable
 SAMPLE_CELLS = 2048  # a fault of the units is in every cell, so this many speak for any grid
 _FEW_STEPS = 120  # of a longer record a quarter of them is read, or the check would slow it
 _RUN_MONTHS = (1, 3, 6, 12)
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 
 def _run_sums(sums: np.ndarray, length: int) -> np.ndarray:
@@ -77,9 +78,9 @@ class _Departure:
                 if length <= len(self.steps):
                     is_unbroken = _run_sums(np.sign(sums[CELLS]), length) == length
                     self._refuse_faults(_run_sums(sums, length) * is_unbroken, length)
-            return (self._bias(sums) or self._doubt(sums)) if is_whole else None
+            return (self._bias(sums) or self._extreme_step(sums)) if is_whole else None
 
-    def _found(self, runs: np.ndarray, where: np.ndarray, length: int = 1) -> str:
+    def _described(self, runs: np.ndarray, where: np.ndarray, length: int = 1) -> str:
         """The last of the runs `where` something is wrong, in words."""
         at = np.flatnonzero(where)[-1]
         when = " to ".join(dict.fromkeys(map(self.steps.label, [at, at + length - 1])))
@@ -100,6 +101,7 @@ class _Departure:
     def _refuse_faults(self, runs: np.ndarray, length: int) -> None:
         cells, score = runs[CELLS] / length, runs[SCORE] / runs[CELLS]
         months = length * 12 / self.steps.per_year / self.scale
+        # The mean score in its own standard errors, were the months independent.
         evidence = score * math.sqrt(max(months, 1))
         is_broad = (cells >= 5) | (months >= 3)
         is_zero = (runs[NONZERO] == 0) & (
@@ -124,8 +126,9 @@ class _Departure:
         for question, where in faults.items():
             if where.any():
                 raise UnitsError(
-                    f"{self._found(runs, where, length)}, which no weather explains. {question} "
-                    f"Correct the data or its units. If it is right, pass {advice(check=False)}."
+                    f"{self._described(runs, where, length)}, which no weather explains. "
+                    f"{question} Correct the data or its units. If it is right, pass "
+                    f"{advice(check=False)}."
                 )
 
     def _bias(self, sums: np.ndarray) -> str | None:
@@ -147,7 +150,7 @@ class _Departure:
             "are those of another product, and the index is biased: fit them to this one."
         )
 
-    def _doubt(self, sums: np.ndarray) -> str | None:
+    def _extreme_step(self, sums: np.ndarray) -> str | None:
         """One step that could be a fault, but that has been seen in real records too."""
         score = sums[SCORE] / sums[CELLS]
         if self.variable.is_total:
@@ -159,8 +162,8 @@ class _Departure:
         if not where.any():
             return None
         return (
-            f"{self._found(sums, where)}. That is a record, or else in other units. It was used "
-            "as it is."
+            f"{self._described(sums, where)}. That is a record, or else in other units. It was "
+            "used as it is."
         )
 
 
@@ -178,12 +181,11 @@ class _Checked:
         for name, (cleaner, departure) in self.inputs.items():
             mean, std = (raw.pop(key) for key in normal_names(name))
             # The sample is drawn by the bits of the normals, as no tile knows its place.
-            drawn = (mean[:, 0, 0].view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40)
-            # Each batch gives a tile at least, or an island in a large sea might give none.
-            drawn %= np.uint64(self.stride)
-            chosen = (
-                np.flatnonzero(drawn == 0) if not drawn.all() else drawn.argmin(0, keepdims=True)
-            )
+            hashes = (mean[:, 0, 0].view(np.uint64) * _HASH_FACTOR) >> np.uint64(40)
+            lots = hashes % np.uint64(self.stride)
+            chosen = np.flatnonzero(lots == 0)
+            if not len(chosen):  # or an island in a large sea might give no tile at all
+                chosen = lots.argmin(0, keepdims=True)
             with uncounted():
                 values = cleaner(raw[name][chosen])
             gather(departure, *self._sums(cleaner, departure, values, mean[chosen], std[chosen]))

@@ -68,6 +68,7 @@ def _capacity(awc: float | xr.DataArray) -> xr.DataArray:
 
 def _ratios(sums: dict[str, np.ndarray]) -> np.ndarray:
     """Each amount over its potential, as (tiles, 12, 4, LANES). 0 of 0 is all, but for the loss."""
+    # Palmer's own letters, in which "pr" is the potential recharge and "p" the rain.
     pairs = [("et", "pe", 1), ("r", "pr", 1), ("ro", "pro", 1), ("l", "pl", 0)]
     return np.stack(
         [
@@ -78,12 +79,12 @@ def _ratios(sums: dict[str, np.ndarray]) -> np.ndarray:
     )
 
 
-def _weights(sums: dict[str, np.ndarray], usual: np.ndarray) -> np.ndarray:
-    """Palmer's K' for each calendar month, whose departures have the `usual` size."""
+def _weights(sums: dict[str, np.ndarray], mean_size: np.ndarray) -> np.ndarray:
+    """Palmer's K' for each calendar month, from the `mean_size` of its departures."""
     demand = (sums["pe"] + sums["r"] + sums["ro"]) / (sums["p"] + sums["l"])
-    k = 1.5 * np.log10((demand + 2.8) / usual) + 0.5
+    k = 1.5 * np.log10((demand + 2.8) / mean_size) + 0.5
     # A desert's rainless months have no K' of their own, and rain in them is as telling as any.
-    k = np.where(usual > _LEAST_DEPARTURE, k, np.nan)
+    k = np.where(mean_size > _LEAST_DEPARTURE, k, np.nan)
     return np.where(np.isfinite(k), k, np.fmax.reduce(k, axis=1, keepdims=True))
 
 
@@ -103,8 +104,8 @@ class PALMER(Recursive):
     def options(self) -> dict[str, Any]:
         return super().options | ({} if isinstance(self.awc, numbers.Real) else {"awc": "map"})
 
-    def stepping(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
-        scale, freq = super().stepping(scale, freq)
+    def scale_and_freq(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
+        scale, freq = super().scale_and_freq(scale, freq)
         if np.ndim(scale) or scale != 1 or freq != "month":
             raise OptionError("Palmer's indices are monthly and have no scale. Leave out both.")
         return scale, freq
@@ -149,19 +150,21 @@ class PALMER(Recursive):
     def run(self, pipeline: Pipeline, series: Tiles, given: Tiles) -> Tiles:
         rain, demand, steps = series["pr"], series["pet"], pipeline.seasons.steps
         awc = np.where((given["awc"] > 0) & (given["awc"] <= _MOST_AWC), given["awc"], np.nan)
-        month, counted = steps.month - 1, pipeline.is_calibrating & ("k" not in given)
+        is_fitted = "k" in given
+        month, counted = steps.month - 1, pipeline.is_calibrating & (not is_fitted)
         soil, loss = tiles.empty(rain.shape), tiles.empty(rain.shape)
         totals = np.zeros((len(rain), 12, len(kernels.TERMS), LANES))
         kernels.water_balance(rain, demand, awc, np.where(counted, month, -1), soil, loss, totals)
         sums = dict(zip(kernels.TERMS, np.moveaxis(totals, 2, 0), strict=True))
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = np.stack([given[n] for n in _RATIOS], 2) if "k" in given else _ratios(sums)
+            ratios = np.stack([given[n] for n in _RATIOS], 2) if is_fitted else _ratios(sums)
             sizes = np.zeros(sums["n"].shape)
             kernels.departures(rain, demand, awc, soil, loss, month, counted, ratios, sizes)
-            if "k" not in given:
-                given = self._fit(rain, month, counted, sums, sizes / sums["n"], awc)
+            departure = rain  # which the kernel has overwritten
+            if not is_fitted:
+                given = self._fit(departure, month, counted, sums, sizes / sums["n"], awc)
                 given |= {name: ratios[:, :, number] for number, name in enumerate(_RATIOS)}
-        found = self._indices(rain, month, given)
+        found = self._indices(departure, month, given)
         _count_skipped(found["z"])
         if len(pipeline.position) < len(steps):
             found = {name: values[:, pipeline.position] for name, values in found.items()}
@@ -169,9 +172,9 @@ class PALMER(Recursive):
 
     def _indices(self, departure: np.ndarray, month: np.ndarray, fitted: Tiles) -> Tiles:
         ones = np.ones((len(departure), LANES))
-        usual = zip(_FACTORS, _NOAA_FACTORS, strict=True)
+        noaa = zip(_FACTORS, _NOAA_FACTORS, strict=True)
         factors = np.stack(
-            [fitted.get(name, value * ones) for name, value in usual], dtype=np.float32
+            [fitted.get(name, value * ones) for name, value in noaa], dtype=np.float32
         )
         z = tiles.empty(departure.shape, np.float32)
         kernels.weigh(
@@ -188,10 +191,10 @@ class PALMER(Recursive):
         month: np.ndarray,
         counted: np.ndarray,
         sums: Tiles,
-        usual: np.ndarray,
+        mean_size: np.ndarray,
         awc: np.ndarray,
     ) -> Tiles:
-        k = _weights(sums, usual)
+        k = _weights(sums, mean_size)
         fitted, fits = {"k": k}, (k > 0).all(axis=1)
         if self.self_calibrate:
             fitted |= self._self_calibrated(departure, month, counted, k)
@@ -202,12 +205,12 @@ class PALMER(Recursive):
             fits &= (np.abs(memory) < 1).all(axis=0) & np.isfinite(positive).all(axis=0)
             fits &= (np.array(positive) > 0).all(axis=0)
         else:
-            k *= 17.67 / (usual * k).sum(axis=1, keepdims=True)
+            k *= 17.67 / (mean_size * k).sum(axis=1, keepdims=True)
         reasons = {
             Status.NO_DATA: (sums["n"] == 0).all(axis=1) | np.isnan(awc),
             Status.TOO_FEW_VALUES: (sums["n"] < MIN_YEARS - 1).any(axis=1),
             Status.NEVER_WET: (sums["p"] == 0).all(axis=1),
-            Status.CONSTANT: ~(usual > _LEAST_DEPARTURE).any(axis=1),
+            Status.CONSTANT: ~(mean_size > _LEAST_DEPARTURE).any(axis=1),
             Status.FIT_FAILED: ~fits,
         }
         status = np.select(list(reasons.values()), list(reasons), Status.OK)

@@ -27,7 +27,10 @@ _SEA_LEVEL_PRESSURE, _LAPSE, _PRESSURE_POWER = 101_300, 0.0065 / 293, 5.26
 
 
 def sun_of(steps: Steps) -> np.ndarray:
-    """The kernels' `sun`, on the middle day of each step or the 15th of a month."""
+    """For each step: the declination's sine and cosine, the factor of FAO-56's Ra, and its days.
+
+    The sun is that of the step's middle day, or of the 15th of a month.
+    """
     day = steps.first_day - day_number(steps.year, 1, 1, steps.calendar)
     day = day + np.minimum((steps.days + 1) // 2, 15)
     angle = 2 * np.pi * day / (360 if steps.calendar == "360_day" else 365)
@@ -94,7 +97,7 @@ class Method(ABC):
     def evaporate(
         self, weather: Tiles, place: np.ndarray, sun: np.ndarray, out: np.ndarray
     ) -> None:
-        """Fill `out` from clean `weather`."""
+        """Fill `out` from clean `weather`. `place` is the sine and cosine of the latitude."""
 
     def __call__(self, raw: Tiles, rows: slice) -> np.ndarray:
         """PET for `rows` of the stamps, which are those that `raw` holds."""

@@ -29,7 +29,7 @@ from gridrought.records.steps import LEAP_DAY
 
 STATUS_ATTRS = status_attrs("Outcome of the fit", OF_A_FIT)
 _INVALID_ATTRS = {"long_name": "Impossible input values treated as missing", "units": "1"}
-_MOST_HELD = 0.2  # a right fit has 0.2 % of its values at the usual clip
+_MOST_CLIPPED = 0.2  # a right fit has 0.2 % of its values at the usual clip
 
 
 def normal_names(variable: str) -> tuple[str, str]:
@@ -58,8 +58,13 @@ def _members_as_tiles(values: np.ndarray) -> np.ndarray:
     return values.swapaxes(1, 2).reshape(-1, values.shape[1], LANES).copy()
 
 
+def _mark_unbelievable(status: np.ndarray, is_unbelievable: np.ndarray) -> None:
+    """In every season of `status`, (tiles, seasons, LANES)."""
+    np.copyto(status, Status.UNBELIEVABLE_VALUES, "unsafe", where=is_unbelievable[:, None])
+
+
 @dataclass(frozen=True)
-class _Usefulness:
+class _EmptyOrClipped:
     """Says why an index is all missing, or largely at its clip. `steps` is its length in time."""
 
     name: str
@@ -68,10 +73,10 @@ class _Usefulness:
     is_fitted_here: bool
 
     def __call__(self, sums: np.ndarray, is_whole: bool) -> str | None:
-        known, held, *outcomes = sums
-        if known and held > _MOST_HELD * known and self.steps >= 12:
+        known, clipped, *outcomes = sums
+        if known and clipped > _MOST_CLIPPED * known and self.steps >= 12:
             return (
-                f"{held / known:.0%} of the values of {self.name} are held at the clip, far "
+                f"{clipped / known:.0%} of the values of {self.name} are held at the clip, far "
                 "outside the fitted climate. Check that the data has the units and the source of "
                 "the calibration. If the climate has changed that much, clip=None shows how far."
             )
@@ -138,9 +143,16 @@ class Pipeline:
             raise OptionError(f"dtype={dtype!r} is not allowed. Use 'float32' or 'float64'.")
         scales, seasons = check_scales(scale, series.steps.per_year), Seasons(series.steps)
         period = read_period("calibration", calibration)
-        index, has_dim = index.prepared(series, period.years), np.ndim(scale) == 1
-        fields = (series.cleaners, seasons, series.position, scales, has_dim, period)
-        return cls(index, *fields, np.dtype(dtype))
+        return cls(
+            index.prepared(series, period.years),
+            series.cleaners,
+            seasons,
+            series.position,
+            scales,
+            has_scale_dim=np.ndim(scale) == 1,
+            period=period,
+            dtype=np.dtype(dtype),
+        )
 
     @property
     def calibration(self) -> tuple[int, int]:
@@ -167,7 +179,7 @@ class Pipeline:
     def clean(
         self, raw: Tiles, normals: Tiles | None = None
     ) -> tuple[Tiles, np.ndarray, np.ndarray]:
-        """The index's series with a row for every step; then the rest of what is `Cleaned`.
+        """The index's series by step, each cell's `n_invalid`, and whether it is unbelievable.
 
         `normals` gains the `normal_outputs`, if it is given. The members of a pooled ensemble
         become neighbouring tiles of the series.
@@ -175,18 +187,21 @@ class Pipeline:
         cleaned = (
             cleaner.inspect(_members_as_tiles(raw[name])) for name, cleaner in self.cleaners.items()
         )
-        values, invalid, odd = zip(*cleaned, strict=True)
+        values, invalid, unbelievable = zip(*cleaned, strict=True)
         series = dict(zip(self.cleaners, values, strict=True))
         if normals is not None:
             for name, own in series.items():
                 moments = np.empty((2, len(own), self.seasons.count, LANES))
                 seasonal_moments(own, self._calibrating_seasons, moments)
                 normals |= zip(normal_names(name), moments, strict=True)
-        n_invalid, is_odd = functools.reduce(np.add, invalid), functools.reduce(np.logical_or, odd)
+        n_invalid = functools.reduce(np.add, invalid)
+        is_unbelievable = functools.reduce(np.logical_or, unbelievable)
         if self.members > 1:
             n_invalid = n_invalid.reshape(-1, self.members, LANES).sum(axis=1)
-            is_odd = np.logical_and.reduce(is_odd.reshape(-1, self.members, LANES), axis=1)
-        return self.index.combine(series), n_invalid, is_odd
+            is_unbelievable = np.logical_and.reduce(
+                is_unbelievable.reshape(-1, self.members, LANES), axis=1
+            )
+        return self.index.combine(series), n_invalid, is_unbelievable
 
     def sample(self, series: Tiles, scale: int) -> Sample:
         summed = [name for name, cleaner in self.cleaners.items() if cleaner.variable.is_total]
@@ -276,52 +291,54 @@ class Pipeline:
         }
 
     def run(self, raw: Tiles, wanted: tuple[str, ...]) -> Tiles:
-        """The `wanted` outputs. The index is fitted unless its parameters are `given`."""
+        """The `wanted` outputs. The index is fitted unless `raw` holds its parameters."""
         results: Tiles = {}
         has_normals = normal_names(next(iter(self.cleaners)))[0] in wanted
-        series, invalid, odd = self.clean(raw, results if has_normals else None)
-        count, results["n_invalid"] = len(invalid), invalid
-        given = self.given(raw)
+        series, n_invalid, is_unbelievable = self.clean(raw, results if has_normals else None)
+        results["n_invalid"] = n_invalid
+        n_tiles, given = len(n_invalid), self.given(raw)
         if isinstance(self.index, Recursive):
             results |= self.index.run(self, series, given)
             if "status" in results:
-                np.copyto(results["status"], Status.UNBELIEVABLE_VALUES, "unsafe", odd[:, None])
+                _mark_unbelievable(results["status"], is_unbelievable)
             return results
-        by_scale = (count, self.seasons.count, len(self.scales))
+        by_scale = (n_tiles, self.seasons.count, len(self.scales))
         if self.index.name in wanted:
-            shape = (count, len(self.position), len(self.scales), LANES)
+            shape = (n_tiles, len(self.position), len(self.scales), LANES)
             results[self.index.name] = tiles.empty(shape, self.dtype)
         for column, scale in enumerate(self.scales):
             sample = self.sample(series, scale)
             parameters = self.at_scale(given, column) if given else self.fit(sample)
-            if not given and odd.any():
-                by_cell = parameters["status"].reshape(count, -1, LANES)
-                np.copyto(by_cell, Status.UNBELIEVABLE_VALUES, "unsafe", where=odd[:, None])
+            if not given and is_unbelievable.any():
+                by_cell = parameters["status"].reshape(n_tiles, -1, LANES)
+                _mark_unbelievable(by_cell, is_unbelievable)
             for name in parameters.keys() & wanted:
                 values = parameters[name]
-                if not column:
+                if column == 0:
                     results[name] = np.empty((*by_scale, *values.shape[1:]), values.dtype)
                 results[name][:, :, column] = values.reshape(*by_scale[:2], *values.shape[1:])
             if self.index.name in wanted:
                 scores = self.index.transform(sample, parameters, self.dtype)
-                self._keep(scores, parameters.get("status"), column, results[self.index.name])
+                self._put_in_time_order(
+                    scores, parameters.get("status"), column, results[self.index.name]
+                )
         return results
 
-    def _keep(
+    def _put_in_time_order(
         self, scores: np.ndarray, status: np.ndarray | None, column: int, out: np.ndarray
     ) -> None:
         """Put the `scores` of one scale in time order, and count what became of them."""
         rows, clip = self.seasons.slot[self.position], getattr(self.index, "clip", None)
         limit = clip * (1 - 1e-6) if clip and clip >= 2 else np.inf  # a low clip is meant to hold
         scores = scores.reshape(len(out), -1, LANES)
-        known, held = windows.take_rows(scores, rows, column, limit, out)
+        known, clipped = windows.take_rows(scores, rows, column, limit, out)
         outcomes: Any = (0,) * len(Status)
         if not known and status is not None:
             outcomes = np.bincount(status.ravel(), minlength=len(Status))
             outcomes[Status.NO_DATA] = 0  # spare lanes have it too
         is_fitted_here = status is not None
-        finding = _Usefulness(self.index.name, self.scales[column], len(rows), is_fitted_here)
-        gather(finding, known, held, *outcomes)
+        finding = _EmptyOrClipped(self.index.name, self.scales[column], len(rows), is_fitted_here)
+        gather(finding, known, clipped, *outcomes)
 
     def in_order(self, params: xr.Dataset) -> xr.Dataset:
         """`params` with January first, as tiles take them, however the user has sorted them."""

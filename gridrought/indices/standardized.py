@@ -90,6 +90,7 @@ class MSDI(NormalScore):
 
     def fit(self, sample: Sample) -> Tiles:
         rain, soil = sample.windows.values()
+        # A year that lacks either is NaN in both.
         paired = {name: x + 0 * (rain + soil) for name, x in sample.windows.items()}
         rain, soil = paired.values()
         status, zero_share = sample.screen(rain, 0.0)

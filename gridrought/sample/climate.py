@@ -45,8 +45,8 @@ def _climate(
 
     trend = 0.22 * decades * np.exp(-(north**2 + (east - 1) ** 2) / 0.25)
     mean = 130 * np.exp(-4.2 * aridity + (0.45 + 0.6 * aridity) * summer + trend + orog / 5000)
-    steadiness = 0.25 + 7 * (mean / (mean + 120))  # the gamma's shape
-    cube_root = 1 - 1 / (9 * steadiness) + wetness / (3 * np.sqrt(steadiness))  # Wilson-Hilferty
+    shape = 0.25 + 7 * (mean / (mean + 120))  # of the rain's gamma
+    cube_root = 1 - 1 / (9 * shape) + wetness / (3 * np.sqrt(shape))  # Wilson-Hilferty
     pr = np.round(mean * np.maximum(cube_root, 0) ** 3, 1)
 
     tas = 27 - 4 * north + (1.5 + 7 * north) * summer - 0.006 * orog + 0.25 * decades

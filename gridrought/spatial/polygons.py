@@ -65,12 +65,12 @@ def _names(table: pd.DataFrame, name_column: str | None) -> pd.Index:
         distinct = [c for c in plain if table[c].is_unique and table[c].notna().all()]
         called_name = [c for c in distinct if str(c).lower() in ("name", "zone")]
         text = [c for c in distinct if pd.api.types.is_string_dtype(table[c])]
-        for column in called_name + [c for c in text if "name" in str(c).lower()] + text:
-            return pd.Index(table[column])
+        if candidates := called_name + [c for c in text if "name" in str(c).lower()] + text:
+            return pd.Index(table[candidates[0]])
     return table.index
 
 
-def holding(shapes: np.ndarray, grid: Grid) -> Iterator[np.ndarray]:
+def centres_inside(shapes: np.ndarray, grid: Grid) -> Iterator[np.ndarray]:
     """For each shape, the cells or stations whose centre it holds."""
     import shapely
 
@@ -95,7 +95,7 @@ def cell_areas(shapes: np.ndarray, grid: Grid) -> tuple["csr_array", np.ndarray]
     if grid.kind == "rectilinear":
         rows, cells, shares = _exact_shares(shapes, grid)
     else:
-        held = list(holding(shapes, grid))
+        held = list(centres_inside(shapes, grid))
         rows = np.repeat(np.arange(len(shapes)), [len(cells) for cells in held])
         cells, shares = np.concatenate(held), np.ones(len(rows))
     areas = shares * weights[cells]
@@ -178,7 +178,7 @@ def _coverage(shapes: np.ndarray, height: int, width: int) -> tuple[list[Any], l
         def __iter__(self) -> Iterator[Any]:
             return (Binary({"wkb": shape.wkb, "properties": {}}) for shape in shapes)
 
-        def srs_wkt(self) -> None:
+        def srs_wkt(self) -> None:  # exactextract asks for the CRS
             return None
 
     blank = NumPyRasterSource(np.broadcast_to(np.int8(0), (height, width)), 0, -height, width, 0)

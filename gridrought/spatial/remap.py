@@ -36,7 +36,7 @@ Chunks = tuple[Shape, ...]
 _BATCH_VALUES = 2**20
 _OUTPUT_CHUNK_BYTES = 2**25
 _NOT_HELD, _NO_CELLS = np.empty((0, 0)), np.empty(0, np.int32)
-_OF_THE_SOURCE = ("grid_mapping", "coordinates", "cell_measures", "actual_range", "dimensions")
+_SOURCE_GRID_ATTRS = ("grid_mapping", "coordinates", "cell_measures", "actual_range", "dimensions")
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,11 @@ class Weights:
 
     def __post_init__(self) -> None:
         check_number("min_coverage", self.min_coverage, 0, 1)
+
+    @property
+    def least(self) -> float:
+        """The weight that a target's values must exceed: `min_coverage`, less rounding."""
+        return 0.0 if self.pick else max(self.min_coverage - 1e-6, 0.0)
 
     @property
     def reached(self) -> np.ndarray:
@@ -93,7 +98,10 @@ class _Uncovered:
 
 @dataclass(frozen=True)
 class _Job:
-    """The weights as the kernels take them. Another job counts codes in the `shared` cells."""
+    """The weights as the kernels take them, which is by compressed rows.
+
+    Codes in the `shared` cells are counted by another job, so that none counts twice.
+    """
 
     starts: np.ndarray
     cells: np.ndarray
@@ -112,16 +120,17 @@ class _Job:
     def batches(self, maps: np.ndarray) -> list[slice]:
         """Groups of four maps or more, with about as many values to read or copy in each."""
         size = math.prod(maps.shape[1:])
-        size = min(size, len(self.cells)) if _is_ready(maps) else size
+        size = size if _needs_copy(maps) else min(size, len(self.cells))
         step = 4 * math.ceil(_BATCH_VALUES / 4 / max(size, len(self.starts)))
         return [slice(start, start + step) for start in range(0, len(maps), step)]
 
     def run(self, maps: np.ndarray, out: np.ndarray, held: np.ndarray = _NOT_HELD) -> None:
+        """Fill `out`, and `held` with the weight of the cells that have values, if it is given."""
         from gridrought.kernels import spatial
         from gridrought.records.cleaning import kernel_codes
 
         n, cells = len(maps), self.cells
-        if not _is_ready(maps) and 16 * len(cells) < maps.size / n:  # copy only the cells in use
+        if _needs_copy(maps) and 16 * len(cells) < maps.size / n:  # copy only the cells in use
             in_use: Any = (slice(None), *np.unravel_index(cells, maps.shape[1:]))
             maps = maps[in_use]
             cells = np.arange(len(cells), dtype=cells.dtype)
@@ -196,9 +205,9 @@ def _float_type(dtype: np.dtype) -> np.dtype:
     return np.result_type(dtype, np.float32)
 
 
-def _is_ready(maps: np.ndarray) -> bool:
-    """Whether the kernels can read them without a copy."""
-    return maps.flags.c_contiguous and maps.dtype == _float_type(maps.dtype)
+def _needs_copy(maps: np.ndarray) -> bool:
+    """The kernels read only contiguous floats."""
+    return not maps.flags.c_contiguous or maps.dtype != _float_type(maps.dtype)
 
 
 def _remap_array(
@@ -214,7 +223,7 @@ def _remap_array(
         )
     array = without_flagged(array)  # the flags cannot follow, to warn what comes later
     source, weights = _cropped(array.variable, grid, weights)
-    attrs = {key: value for key, value in array.attrs.items() if key not in _OF_THE_SOURCE}
+    attrs = {key: value for key, value in array.attrs.items() if key not in _SOURCE_GRID_ATTRS}
     keeps_type = weights.pick and is_class(array) and weights.reached.all()
     missing = _Missing(() if keeps_type else codes_of(attrs), str(array.name or "the data"))
     if not keeps_type:
@@ -255,14 +264,13 @@ def _cropped(source: xr.Variable, grid: Grid, weights: Weights) -> tuple[xr.Vari
 def _job(
     weights: Weights, matrix: "csr_array", missing: _Missing, shared: np.ndarray = _NO_CELLS
 ) -> _Job:
-    least = 0.0 if weights.pick else max(weights.min_coverage - 1e-6, 0.0)
     starts, cells = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
     shares = matrix.data.astype(float, copy=False)
     if weights.pick and (lengths := np.diff(matrix.indptr)).max(initial=0) > 1:
         rows = np.repeat(np.arange(len(lengths)), lengths)
         order = np.argsort(2 * rows - shares, kind="stable")  # no weight exceeds 1
         cells, shares = cells[order], shares[order]
-    return _Job(starts, cells, shares, weights.pick, least, missing, shared)
+    return _Job(starts, cells, shares, weights.pick, weights.least, missing, shared)
 
 
 def _as_maps(values: np.ndarray, n_other: int) -> np.ndarray:
@@ -293,34 +301,35 @@ def _lazily(
     dtype, other_chunks = _float_type(values.dtype), values.chunks[:n_other]
     largest = math.prod(max(sizes) for sizes in other_chunks)
     limit = max(_OUTPUT_CHUNK_BYTES // max(largest, 1), 1024 * dtype.itemsize)
-    tiles = da.core.normalize_chunks("auto", shape, limit=limit, dtype=dtype)
+    new_chunks = da.core.normalize_chunks("auto", shape, limit=limit, dtype=dtype)
     matrix = weights.matrix
     parts = matrix.indptr, matrix.indices, matrix.data, weights.pick, weights.min_coverage
     name = f"remap-{tokenize(values.name, shape, tuple(missing), *parts)}"
-    whole = _job(weights, matrix[:0], missing)
     graph: dict[Any, Any] = {}
-    for tile, tile_shape, pieces in _pieces(matrix, values.chunks[n_other:], tiles):
-        jobs = {block: (f"weights-{name}", *tile, *block) for block in pieces}
+    for new_block, new_shape, pieces in _pieces(matrix, values.chunks[n_other:], new_chunks):
+        jobs = {block: (f"weights-{name}", *new_block, *block) for block in pieces}
         for block, (rows, part, shared) in pieces.items():
             graph[jobs[block]] = _Piece(rows, _job(weights, part, missing, shared))
         for other in np.ndindex(*values.numblocks[:n_other]):
             sizes = tuple(chunks[i] for chunks, i in zip(other_chunks, other, strict=True))
-            finish = _Finish(sizes + tile_shape, n_other, dtype, whole)
+            output = _OutputChunk(
+                sizes + new_shape, n_other, dtype, weights.pick, weights.least, missing.name
+            )
             tasks = [((values.name, *other, *block), job) for block, job in jobs.items()]
             if len(tasks) == 1:
-                graph[name, *other, *tile] = (finish.from_chunk, *tasks[0])
+                graph[name, *other, *new_block] = (output.from_chunk, *tasks[0])
                 continue
-            keys = [(f"share-{name}", *other, *tile, i) for i in range(len(tasks))]
+            keys = [(f"share-{name}", *other, *new_block, i) for i in range(len(tasks))]
             graph |= {k: (_share, *task, n_other) for k, task in zip(keys, tasks, strict=True)}
-            graph[name, *other, *tile] = (finish.from_shares, keys)
+            graph[name, *other, *new_block] = (output.from_shares, keys)
     layers = HighLevelGraph.from_collections(name, graph, dependencies=[values])  # type: ignore[list-item]
     meta = np.empty((0,) * (n_other + len(shape)), dtype)
-    return da.Array(layers, name, other_chunks + tiles, meta=meta)
+    return da.Array(layers, name, other_chunks + new_chunks, meta=meta)
 
 
 @dataclass(frozen=True)
 class _Piece:
-    """The weights from one chunk to the targets `rows` of one output tile."""
+    """The weights from one chunk to the targets `rows` of one output chunk."""
 
     rows: np.ndarray
     job: _Job
@@ -335,11 +344,11 @@ def _blocks(chunks: Chunks) -> Iterator[tuple[Shape, np.ndarray]]:
 
 
 def _pieces(
-    matrix: "csr_array", chunks: Chunks, tiles: Chunks
+    matrix: "csr_array", chunks: Chunks, new_chunks: Chunks
 ) -> Iterator[tuple[Shape, Shape, dict[Shape, tuple[np.ndarray, "csr_array", np.ndarray]]]]:
-    """For each output tile: its position, its shape, and what it takes from each chunk.
+    """For each output chunk: its position, its shape, and what it takes from each source chunk.
 
-    That is its targets, their weights, and those of their cells that an earlier tile has used.
+    That is its targets, their weights, and those of their cells that an earlier one has used.
     """
     from scipy.sparse import csr_array
 
@@ -348,7 +357,7 @@ def _pieces(
     for number, (_, cells) in enumerate(blocks):
         owner[cells.ravel()], local[cells.ravel()] = number, np.arange(cells.size)
     is_used = np.zeros(matrix.shape[1], bool)
-    for tile, targets in _blocks(tiles):
+    for new_block, targets in _blocks(new_chunks):
         entries = matrix[targets.ravel()].tocoo()
         owners = owner[entries.col]
         order = np.argsort(owners, kind="stable")
@@ -362,7 +371,7 @@ def _pieces(
                 weights = csr_array(part, (len(starts) - 1, cells.size))
                 pieces[block] = rows[starts[:-1]], weights, part[1][is_used[entries.col[own]]]
         is_used[entries.col] = True
-        yield tile, np.shape(targets), pieces
+        yield new_block, np.shape(targets), pieces
 
 
 @tallied(is_whole=False)
@@ -376,13 +385,15 @@ def _share(chunk: np.ndarray, piece: _Piece, n_other: int) -> tuple[np.ndarray, 
 
 
 @dataclass(frozen=True)
-class _Finish:
-    """Makes one output chunk."""
+class _OutputChunk:
+    """Makes one chunk of the result, from the one source chunk that it needs or from several."""
 
     shape: Shape
     n_other: int
     dtype: np.dtype
-    rule: _Job
+    pick: bool
+    least: float
+    name: str
 
     @tallied(is_whole=False)
     def from_chunk(self, chunk: np.ndarray, piece: _Piece) -> np.ndarray:
@@ -401,7 +412,7 @@ class _Finish:
         flat = math.prod(self.shape[: self.n_other]), math.prod(self.shape[self.n_other :])
         values, held = np.zeros((2, *flat))
         for share in shares:
-            spatial.merge_share(*share, self.rule.pick, values, held)
-        values[held <= self.rule.least] = np.nan
-        gather(_Uncovered(self.rule.missing.name), held.any(), (held > self.rule.least).any())
+            spatial.merge_share(*share, self.pick, values, held)
+        values[held <= self.least] = np.nan
+        gather(_Uncovered(self.name), held.any(), (held > self.least).any())
         return values.astype(self.dtype).reshape(self.shape)

@@ -111,15 +111,15 @@ def zone_weights(
         names = zones.index.to_numpy()
         areas, sizes = polygons.cell_areas(zones.to_numpy(), grid)
     elif grid.kind == "points" or _is_on(zones, grid):
-        codes, names = zone_labels(zones, like)
-        areas = _by_zone(codes.values.ravel(), grid.weights().ravel(), len(names))
+        numbers, names = zone_labels(zones, like)
+        areas = _by_zone(numbers.values.ravel(), grid.weights().ravel(), len(names))
         sizes = areas.sum(axis=1)
     else:
-        own, (codes, names) = grid_of(zones), _coded(zones)
-        labelled = _by_zone(_flat(codes, own), own.areas().ravel(), len(names))
+        own, (numbers, names) = grid_of(zones), _numbered(zones)
+        labelled = _by_zone(_flat(numbers, own), own.areas().ravel(), len(names))
         areas, sizes = labelled @ overlap_weights(grid, own), labelled.sum(axis=1)
     _check_cover(areas.sum(axis=1) / np.where(sizes > 0, sizes, 1), names, grid)
-    return sparse.csr_array(areas), sizes, _plain(names)
+    return sparse.csr_array(areas), sizes, _objects_as_text(names)
 
 
 def amount_weights(
@@ -211,20 +211,21 @@ def zone_labels(
     grid = _grid_for(like, zones)
     if not isinstance(zones, xr.DataArray):
         names, labels = zones.index.to_numpy(), np.full(grid.size, -1)
-        for number, cells in reversed(list(enumerate(polygons.holding(zones.to_numpy(), grid)))):
+        inside = polygons.centres_inside(zones.to_numpy(), grid)
+        for number, cells in reversed(list(enumerate(inside))):
             labels[cells] = number
     elif _is_on(zones, grid):
-        codes, names = _coded(zones)
-        labels = _flat(codes, grid)
+        numbers, names = _numbered(zones)
+        labels = _flat(numbers, grid)
     else:
-        own, (codes, names) = _grid_for(zones, zones), _coded(zones)
+        own, (numbers, names) = _grid_for(zones, zones), _numbered(zones)
         if own.kind == "points":
-            labels = _by_name(codes, grid)
+            labels = _by_name(numbers, grid)
         else:
-            labels = np.r_[_flat(codes, own), -1][containing_cell(own, grid.lat, grid.lon)]
+            labels = np.r_[_flat(numbers, own), -1][containing_cell(own, grid.lat, grid.lon)]
     if (labels < 0).all():
         raise _no_overlap(grid)
-    return grid.wrap(labels.astype(np.int32), "zone"), _plain(names)
+    return grid.wrap(labels.astype(np.int32), "zone"), _objects_as_text(names)
 
 
 def zone_shapes(zones: Zones, name_column: str | None = None) -> pd.Series:
@@ -234,9 +235,9 @@ def zone_shapes(zones: Zones, name_column: str | None = None) -> pd.Series:
         return opened
     if (grid := _grid_for(opened, opened)).kind == "points":
         raise InputError("Zones that are lists of stations have no shapes. Give polygons.")
-    codes, names = _coded(opened)
-    shapes = outlines(_flat(codes, grid).reshape(grid.shape), grid)
-    return pd.Series(list(shapes.values()), _plain(names)[list(shapes)], dtype=object)
+    numbers, names = _numbered(opened)
+    shapes = outlines(_flat(numbers, grid).reshape(grid.shape), grid)
+    return pd.Series(list(shapes.values()), _objects_as_text(names)[list(shapes)], dtype=object)
 
 
 def _grid_for(data: xr.DataArray | xr.Dataset, zones: object) -> Grid:
@@ -257,25 +258,26 @@ def _is_on(labels: xr.DataArray, grid: Grid) -> bool:
     return all(labels[name].variable.equals(grid.coords[name]) for name in shared)
 
 
-def _by_name(codes: xr.DataArray, grid: Grid) -> np.ndarray:
+def _by_name(numbers: xr.DataArray, grid: Grid) -> np.ndarray:
     """Labels of stations that come in another order, or of only some."""
-    if codes.dims != grid.dims or len(grid.dims) != 1 or grid.dims[0] not in grid.coords:
+    if numbers.dims != grid.dims or len(grid.dims) != 1 or grid.dims[0] not in grid.coords:
         raise InputError(
-            f"The zone labels lie along {codes.dims} and the data along {grid.dims}. Give labels "
+            f"The zone labels lie along {numbers.dims} and the data along {grid.dims}. Give labels "
             "on the data's own dimensions, on a grid with latitude and longitude, or polygons."
         )
-    return codes.reindex({grid.dims[0]: grid.coords[grid.dims[0]].values}, fill_value=-1).values
+    return numbers.reindex({grid.dims[0]: grid.coords[grid.dims[0]].values}, fill_value=-1).values
 
 
-def _flat(codes: xr.DataArray, grid: Grid) -> np.ndarray:
-    return codes.variable.set_dims(dict(zip(grid.dims, grid.shape, strict=True))).values.ravel()
+def _flat(raster: xr.DataArray, grid: Grid) -> np.ndarray:
+    """One value for each place of `grid`, in the order of `Grid.flat`."""
+    return raster.variable.set_dims(dict(zip(grid.dims, grid.shape, strict=True))).values.ravel()
 
 
-def _plain(names: np.ndarray) -> np.ndarray:
+def _objects_as_text(names: np.ndarray) -> np.ndarray:
     return names.astype(str) if names.dtype.kind == "O" else names
 
 
-def _coded(labels: xr.DataArray) -> tuple[xr.DataArray, np.ndarray]:
+def _numbered(labels: xr.DataArray) -> tuple[xr.DataArray, np.ndarray]:
     """Labels as numbers from 0, or -1 for none, and the name of each number."""
     values = labels.values.ravel()
     absent = [labels.attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
@@ -311,11 +313,11 @@ def _without_codes(names: pd.Index, labels: xr.DataArray) -> pd.Index:
     return names[~is_code]
 
 
-def _by_zone(codes: np.ndarray, weights: np.ndarray, n_zones: int) -> "csr_array":
+def _by_zone(numbers: np.ndarray, weights: np.ndarray, n_zones: int) -> "csr_array":
     from scipy.sparse import csr_array
 
-    cells = np.flatnonzero(codes >= 0)
-    return csr_array((weights[cells], (codes[cells], cells)), shape=(n_zones, codes.size))
+    cells = np.flatnonzero(numbers >= 0)
+    return csr_array((weights[cells], (numbers[cells], cells)), shape=(n_zones, numbers.size))
 
 
 def _no_overlap(grid: Grid) -> InputError:

@@ -21,7 +21,7 @@ MAX_TERMS = 24
 Covariates = dict[str, dict[str, Any]]
 
 
-def read_covariates(given: Any) -> Covariates:
+def monthly_covariates(given: Any) -> Covariates:
     """Series in time as plain monthly values that can be saved as JSON."""
     given = as_xarray(given) if isinstance(given, xr.Dataset) else given
     if isinstance(given, pd.Series | xr.DataArray):
@@ -31,14 +31,16 @@ def read_covariates(given: Any) -> Covariates:
             f"covariates={type(given).__name__} holds no named series. Pass a DataFrame, Series, "
             "Dataset or DataArray whose index is dates or years."
         )
-    covariates = {str(name): _read_covariate(str(name), series) for name, series in given.items()}
+    covariates = {
+        str(name): _monthly_covariate(str(name), series) for name, series in given.items()
+    }
     for name in covariates:
         if name in (*TIME_MODELS, "covariates", "best", "year") or "+" in name or "spline_" in name:
             raise InputError(f"A covariate cannot be called {name!r}. Rename it.")
     return covariates
 
 
-def _read_covariate(name: str, series: Any) -> dict[str, Any]:
+def _monthly_covariate(name: str, series: Any) -> dict[str, Any]:
     if isinstance(series, dict) and series.keys() == {"first_year", "values"}:
         return series
     if isinstance(series, pd.Series):
@@ -94,7 +96,7 @@ def read_models(option: str, given: Any, covariates: Sequence[str]) -> tuple[str
 
 
 @dataclass(frozen=True, eq=False)
-class Predictors:
+class ModelTerms:
     """The terms of all models, each as a table of seasons and years."""
 
     calibration: tuple[int, int]
@@ -104,7 +106,7 @@ class Predictors:
     freq: str
     calendar: str
 
-    def terms(self, *models: str) -> list[str]:
+    def names(self, *models: str) -> list[str]:
         """The names of the terms in any of `models`, the constant first."""
         curves = [f"spline_{number}" for number in range(1, self.spline_df)]
         groups = {"linear": ["year"], "spline": ["year", *curves], "covariates": [*self.covariates]}
@@ -153,13 +155,13 @@ class Predictors:
 
 
 @functools.lru_cache(maxsize=32)
-def orthonormal(predictors: Predictors, model: str, years: tuple[int, ...]) -> tuple[Any, Any]:
+def orthonormal(model_terms: ModelTerms, model: str, years: tuple[int, ...]) -> tuple[Any, Any]:
     """Terms with mean square 1 that span the design of `model`, and matrices that undo the change.
 
     Years that are NaN, and so have no data, take the mean of the others.
     """
-    terms = predictors.terms(model)
-    design = predictors.design(terms, np.array(years))
+    terms = model_terms.names(model)
+    design = model_terms.design(terms, np.array(years))
     known = ~np.isnan(design)
     means = np.where(known, design, 0).sum(2, keepdims=True) / known.sum(2, keepdims=True).clip(1)
     design = np.where(known, design, means) / design.shape[2] ** 0.5
