@@ -16,6 +16,7 @@ from dask.base import tokenize
 from gridrought.display import Part, Summary
 from gridrought.errors import InputError, OptionError, UnitsError, listed
 from gridrought.records.options import check_number
+from gridrought.records.units import are_same_units
 from gridrought.regional.bounds import region_quantiles, wet_probability
 from gridrought.regional.curves import CANDIDATES, ratio_curves
 from gridrought.regional.measures import Region, critical_discordancy
@@ -242,7 +243,7 @@ class RegionalAnalysis(Summary):
             raise InputError("The totals must be a number or a DataArray, and not negative.")
         mean = self.sites["site_mean"]
         given, needed = totals.attrs.get("units"), mean.attrs.get("units")
-        if given and needed and given != needed:
+        if given and needed and not are_same_units(str(given), needed):
             raise UnitsError(f"The totals are in {given!r}. Give each season's sum in {needed!r}.")
         growth = totals / mean
         if any(growth.sizes[dim] != size for dim, size in self._like.sizes.items()):

@@ -345,6 +345,8 @@ def regional_spi(
     chosen = np.array([distribution or "gamma"])
     if analysis is not None and distribution is None:
         chosen = np.array(analysis["chosen"].values.tolist())
+        # In a stack of seasons, a region that only other seasons have has no sites and no choice.
+        chosen[chosen == ""] = chosen[chosen != ""][0]
     candidates = [choose("distribution", name, ["gamma", *CANDIDATES]) for name in chosen.tolist()]
     splitter = make_splitter(simulations, seed, dependence, min_sites, max_heterogeneity)
     auto = is_auto(regions, characteristics)

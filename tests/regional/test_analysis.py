@@ -196,6 +196,7 @@ def test_return_periods_invert_quantiles(rain, distribution):
     assert_allclose(periods[:, 0], [10, 5, 2], 1e-3)
     assert result.return_period().sel(year=1961)[0] == pytest.approx(10)
     assert result.return_period(1e5).max() == pytest.approx(1)
+    assert result.return_period(found.assign_attrs(units="millimeter")).equals(periods)
     with pytest.raises(gd.UnitsError, match="inches"):
         result.return_period(found.assign_attrs(units="inches"))
     with pytest.raises(gd.OptionError, match=r"0\.05"):

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import gridrought as gd
+from gridrought.regional.result import stack_seasons
 from tests.regional.networks import gamma_network, network
 
 
@@ -162,3 +163,13 @@ def test_an_analysis_of_a_grid_serves_any_part_of_it():
     assert_allclose(
         part.transpose(*pr.dims), gd.regional_spi(pr, regions=found, scale=12)[..., 2:], 0, 1e-6
     )
+
+
+def test_one_season_of_a_stack_serves_though_others_have_more_regions(rain):
+    analyses = {
+        season: gd.regional_analysis(rain, season=season, regions=labels, simulations=50)
+        for season, labels in {"JFM": [2] * 10, "AMJ": [1] * 5 + [2] * 5}.items()
+    }
+    stack = stack_seasons({season: one.to_dataset(0.5) for season, one in analyses.items()})
+    found = gd.regional_spi(rain, regions=stack.sel(season="JFM"))
+    assert found.equals(gd.regional_spi(rain, regions=analyses["JFM"]))
