@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Classes:
     @property
     def codes(self) -> np.ndarray:
         """What a cube holds for each class: its own number, or else its position."""
-        is_numeric = not any(isinstance(value, str) for value in self.values)
+        is_numeric = all(isinstance(value, Real | np.bool_) for value in self.values)
         return np.array(self.values if is_numeric else range(len(self.values)), np.float32)
 
     @property
@@ -40,10 +41,25 @@ class Classes:
                 return attrs | {"class_scheme": scheme.name}
         return attrs
 
+    def position_of(self, value: Hashable, name: Hashable) -> int | None:
+        """Of a class in other data: by its name, or by its number if either side has no names."""
+        keys = [_flag_key(own) for own in self.names]
+        if _flag_key(name) in keys:
+            return keys.index(_flag_key(name))
+        if isinstance(name, str) and isinstance(self.names[0], str):
+            return None
+        codes = self.codes.tolist()
+        return codes.index(value) if value in codes else None
 
-def label_key(label: Hashable) -> Hashable:
+
+def _label_key(label: Hashable) -> Hashable:
     """Labels that differ only in letter case or spacing are one class."""
     return " ".join(label.casefold().split()) if isinstance(label, str) else label
+
+
+def _flag_key(name: Hashable) -> Hashable:
+    """CF flags have underscores for spaces."""
+    return _label_key(name.replace("_", " ") if isinstance(name, str) else name)
 
 
 def read_classes(y: pd.Series) -> tuple[Classes, np.ndarray]:
@@ -60,8 +76,8 @@ def read_classes(y: pd.Series) -> tuple[Classes, np.ndarray]:
             y = y.mask(is_stray)
     elif not isinstance(y.dtype, pd.CategoricalDtype):
         commonest_last = y.value_counts(sort=False).sort_values(kind="stable").index
-        spelling = {label_key(label): label for label in commonest_last}
-        y = y.map({label: spelling[label_key(label)] for label in commonest_last})
+        spelling = {_label_key(label): label for label in commonest_last}
+        y = y.map({label: spelling[_label_key(label)] for label in commonest_last})
     codes, found = pd.factorize(y, sort=True)
     values: list[Any] = [
         int(v) if isinstance(v, float) and v.is_integer() else v for v in found.tolist()

@@ -91,7 +91,7 @@ class _Rows:
     days: Callable[[np.ndarray], np.ndarray] | None
     station: np.ndarray | None
     attributes: Attributes
-    n_places: int | None = None
+    n_places: int | None = None  # if only some of them were read
 
 
 def read_samples(
@@ -258,17 +258,42 @@ def _beside(frame: pd.DataFrame, values: Column, what: str) -> pd.Series:
         return frame[find_name(values, frame.columns, f"{what} column")]
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
-    if isinstance(values, pd.Series) and not values.index.equals(frame.index):
-        if values.index.is_unique and values.index.isin(frame.index).all():
-            return values.reindex(frame.index)
-        if not isinstance(frame.index, pd.RangeIndex) and frame.index.isin(values.index).all():
-            return values[~values.index.duplicated()].reindex(frame.index)
+    if isinstance(values, pd.Series) and _pairs_by_label(values.index, frame.index):
+        return _at_labels(values, frame.index, what)
     if np.shape(values) != (len(frame),):
         raise InputError(
             f"The features have {len(frame):,} rows, and the {what} has shape {np.shape(values)}. "
             "Give one value for each row."
         )
     return pd.Series(values).set_axis(frame.index)
+
+
+def _pairs_by_label(given: pd.Index, rows: pd.Index) -> bool:
+    """An index that counts from 0 may have been reset, so it pairs by label only if it fits."""
+    if given.equals(rows):
+        return False
+    if rows.equals(pd.RangeIndex(len(rows))):
+        return given.is_unique and bool(given.to_flat_index().isin(rows).all())
+    if given.equals(pd.RangeIndex(len(given))):
+        labels = rows.to_flat_index()
+        return bool(given.isin(labels).all() or labels.isin(given).all())
+    return True
+
+
+def _at_labels(values: pd.Series, rows: pd.Index, what: str) -> pd.Series:
+    remedy = "Give both the same index, or pass .to_numpy() to pair them by position."
+    values = values.set_axis(values.index.to_flat_index())
+    labels = rows.to_flat_index()
+    if not labels.isin(values.index).any():
+        raise InputError(f"The features and the {what} share no label of their index. {remedy}")
+    if values.index.has_duplicates:
+        if (values.groupby(level=0).nunique(dropna=False) > 1).any():
+            raise InputError(
+                f"The {what} has several values for one label of its index, which is not that of "
+                f"the features. {remedy}"
+            )
+        values = values[~values.index.duplicated()]
+    return values.reindex(labels).set_axis(rows)
 
 
 def _times(
@@ -280,8 +305,10 @@ def _times(
         if not years:
             return None, None
         year = Schema.of_columns(years[:1]).rows(frame)[:, 0]
-        if months and frame[months[0]].dtype.kind in "iuf":
-            return year * 100 + frame[months[0]].to_numpy(), _days_of_months
+        for month in (frame[name] for name in months):
+            # A column "mm" may as well be rain.
+            if month.dtype.kind in "iuf" and month.dropna().isin(range(1, 13)).all():
+                return year * 100 + month.to_numpy(), _days_of_months
         return year, _days_of_years
     column = frame[dated[0]] if time is None else _beside(frame, time, "time")
     if column.dtype.kind in "iuf":
@@ -310,15 +337,27 @@ def _days_of_months(numbers: np.ndarray) -> np.ndarray:
 
 
 def _days_of_dates(dates: np.ndarray) -> np.ndarray:
-    """Dates that are a month or more apart stand for their months."""
+    """Dates that are at least a month, or a year, apart stand for their months or years."""
     index = pd.Index(dates)
-    if len(index) > 1 and min(index[1:] - index[:-1]) >= pd.Timedelta(days=28):
+    if isinstance(index, pd.PeriodIndex):
+        ends = [index.asfreq("D", how).astype(str) for how in ("start", "end")]
+        return np.column_stack(ends).astype(str)
+    shortest = min(index[1:] - index[:-1], default=pd.Timedelta(0))
+    if len(index) > 2 and shortest >= pd.Timedelta(days=365):
+        return _days_of_years(np.array([date.year for date in index]))
+    if shortest >= pd.Timedelta(days=28):
         return _days_of_months(np.array([100 * date.year + date.month for date in index]))
     return np.array([[f"{d.year:04d}-{d.month:02d}-{d.day:02d}"] * 2 for d in index])
 
 
 def _days_of_steps(steps: Steps, positions: np.ndarray) -> np.ndarray:
     return np.array([[(steps.label(n) + "-01-01")[:10], steps.last_day(n)] for n in positions])
+
+
+def _is_variable_of(cubes: xr.Dataset, array: xr.DataArray) -> bool:
+    if array.name not in cubes.data_vars or cubes[array.name].dtype != array.dtype:
+        return False
+    return cubes[array.name].reset_coords(drop=True).equals(array.reset_coords(drop=True))
 
 
 def _cube_rows(
@@ -334,6 +373,8 @@ def _cube_rows(
     y = cubes[target] if target else y
     if not isinstance(y, xr.DataArray):
         raise InputError(f"With cubes the target must be a DataArray, not {type(y).__name__}.")
+    if target is None and _is_variable_of(cubes, y):  # as in f(data, data.label)
+        target = y.name
     freq = read_time(y)[1].freq
     y, y_steps = sites.read_steps(without_flagged(y))
     if schema is None:
@@ -353,8 +394,9 @@ def _cube_rows(
         f"({sites.span_of(y_steps)}) share are used. Steps left out: {{n}}.",
     )
     cubes, y = cubes.isel({time_dim(cubes): in_x}), y.isel({time_dim(y): in_y})
-    places = sites.has_values(leader)
-    cells = sites.cells_under(sites.has_values(y), places)
+    places, observed = sites.has_values(leader), sites.has_values(y)
+    cells = sites.cells_under(observed, places)
+    sites.count_unpaired(observed, cells)
     cell = cells.values.ravel()
     drawn = sites.draw_sites(np.minimum(cell, 0), max(max_rows // len(in_x), 2), seed)
     picked, dim = sites.take_sites(cubes, places, cell[drawn]), time_dim(cubes)
@@ -367,5 +409,6 @@ def _cube_rows(
     labels.attrs = dict(y.attrs)
     time, days = np.repeat(in_x, len(drawn)), functools.partial(_days_of_steps, steps)
     attributes = {name: array.attrs for name, array in cubes.items()}
-    station, n_places = np.tile(cell[drawn], len(in_x)), int((cell >= 0).sum())
+    station, paired = np.tile(cell[drawn], len(in_x)), cell[cell >= 0]
+    n_places = len(np.unique(paired)) if len(drawn) < len(paired) else None
     return _Rows(schema, x, labels, time, days, station, attributes, n_places)

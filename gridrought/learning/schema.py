@@ -19,15 +19,15 @@ from gridrought.learning.input_settings import (
 from gridrought.learning.sites import leading
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.missing import OWN_CODES, blank_codes, codes_of, without_codes
-from gridrought.records.provenance import FITTED_THROUGH
+from gridrought.records.provenance import FITTED_THROUGH, LOOKS_AHEAD
 from gridrought.records.quality import without_flagged
 from gridrought.records.record import read_record, refuse_contradicted_units
 from gridrought.records.timeaxis import read_time, time_dim
-from gridrought.records.units import conversion, find_conversion
+from gridrought.records.units import are_same_units, conversion, find_conversion
 from gridrought.records.variables import VARIABLES
 
 Features: TypeAlias = pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray | np.ndarray
-_OF_EVERY_FEATURE = (FITTED_THROUGH, "calibration", OWN_CODES)  # in an array of several
+_OF_EVERY_FEATURE = (FITTED_THROUGH, LOOKS_AHEAD, "calibration", OWN_CODES)  # of a stack
 _BATCH_VALUES = 2**18  # of all features together, so that they stay in cache
 
 
@@ -164,10 +164,10 @@ class Schema:
             axis.locate()  # refuses a month that occurs twice
         other_step = self.freq is not None and len(axis.day) > 1 and axis.freq != self.freq
         for (name, array), units in zip(arrays.items(), self.units, strict=True):
-            own, varies = array.attrs.get("units", ""), dim in array.dims
+            own, varies = str(array.attrs.get("units") or ""), dim in array.dims
             if array.dtype.kind not in "fiub":
                 raise InputError(f"{name!r} holds {array.dtype} values. Convert them to numbers.")
-            if not (other_step and varies) and (own == units or not own or not units):
+            if not (other_step and varies) and (not own or not units or are_same_units(own, units)):
                 array = without_flagged(array)
                 arrays[name] = without_codes(read_time(array)[0] if varies else array)
             elif varies and self.freq and name in VARIABLES and find_conversion(units, str(name)):

@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from gridrought.cube.grid import Data, find_lat_lon, grid_of
-from gridrought.cube.tally import uncounted
-from gridrought.errors import InputError
+from gridrought.cube.tally import count, uncounted
+from gridrought.errors import InputError, listed
 from gridrought.learning.splits import thin
 from gridrought.records.missing import without_codes
 from gridrought.records.steps import Steps
@@ -84,6 +84,13 @@ def cells_under(target: xr.DataArray, features: xr.DataArray) -> xr.DataArray:
             "At every place the features or the target are missing. Check the masks and the area."
         )
     return target.copy(data=found.astype(np.int64))
+
+
+def count_unpaired(target: xr.DataArray, cells: xr.DataArray) -> None:
+    """Tell of stations for which `cells_under` found no cell. A grid's coast goes unmentioned."""
+    if target.ndim == 1:
+        names = target[target.dims[0]].values[target.values & (cells.values < 0)]
+        count(len(names), f"Stations without features were left out ({listed(names)}): {{n}}.")
 
 
 def _same_labels(a: xr.DataArray, b: xr.DataArray) -> bool:

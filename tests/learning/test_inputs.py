@@ -132,3 +132,117 @@ def test_monthly_rows_are_seen_to_the_end_of_their_month(table):
     )
     for rows in (table, by_number):
         assert gd.decision_rules(rows, "dry", train="2008-02").fitted_through == "2008-02-29"
+
+
+@pytest.fixture
+def rain():
+    dates = pd.date_range("2001", periods=132, freq="MS")
+    return pd.Series(np.random.default_rng(0).gamma(2, 30, 132), dates, name="rain")
+
+
+def wrong_cases(x, y):
+    """None are wrong if each row meets its own label, which is a threshold on its rain."""
+    rules = gd.decision_rules(x, y, train=1)
+    return (rules.predict(x) != (x.rain < 50)).sum()
+
+
+@pytest.mark.parametrize("index", ["dates", "numbers", "levels"])
+def test_a_target_that_overlaps_the_rows_pairs_by_label(rain, index):
+    if index == "numbers":
+        rain.index = range(1, 133)
+    if index == "levels":
+        rain.index = pd.MultiIndex.from_product([["A"], rain.index], names=["station", "date"])
+    with pytest.warns(gd.GridroughtWarning, match="without a target were left out: 12"):
+        assert wrong_cases(rain.iloc[:120].to_frame(), rain.iloc[12:] < 50) <= 1
+
+
+def test_an_index_that_was_reset_pairs_by_position(rain):
+    counted = rain.reset_index(drop=True)
+    assert wrong_cases(rain.to_frame(), counted < 50) == 0
+    assert wrong_cases(counted.to_frame(), rain < 50) == 0
+    assert wrong_cases(counted[12:].to_frame(), counted[12:].reset_index(drop=True) < 50) == 0
+    assert wrong_cases(counted[::-2].to_frame(), counted < 50) == 0
+
+
+def test_a_target_whose_labels_do_not_tell_its_rows_is_refused(rain):
+    with pytest.raises(gd.InputError, match="share no label"):
+        gd.decision_rules(rain[:60].to_frame(), rain[60:120] < 50)
+    two_stations = pd.concat([rain, 100 - rain]).to_frame()
+    with pytest.raises(gd.InputError, match="several values for one label"):
+        gd.decision_rules(two_stations.sort_index(), two_stations.rain < 50)
+    alike = pd.concat([rain, rain]).to_frame()
+    assert wrong_cases(alike.sort_index(), alike.rain < 50) == 0
+
+
+def test_a_target_taken_from_the_cubes_is_not_a_feature(data):
+    cubes = data[["pr", "tas", "ndvi"]]
+    ranked = gd.select_features(cubes, cubes.ndvi, method="correlation").ranking
+    assert sorted(ranked.index) == ["pr", "tas"]
+    later = gd.select_features(cubes, cubes.ndvi.shift(time=-1), method="correlation").ranking
+    assert "ndvi" in later.index
+
+
+@pytest.mark.parametrize(
+    ("index", "last_day"),
+    [
+        (pd.period_range("2001", periods=132, freq="M"), "2011-12-31"),
+        (pd.period_range("2001", periods=132, freq="Q"), "2033-12-31"),
+        (pd.period_range("1880", periods=132, freq="Y"), "2011-12-31"),
+        (pd.date_range("1880", periods=132, freq="YS"), "2011-12-31"),
+    ],
+)
+def test_periods_and_years_are_seen_to_their_end(rain, index, last_day):
+    rain.index = index
+    assert gd.decision_rules(rain, rain < 50, train=1).fitted_through == last_day
+
+
+def test_millimetres_are_not_months(rain):
+    table = pd.DataFrame({"year": range(1880, 2012), "mm": rain.values, "dry": rain.values < 50})
+    rules = gd.decision_rules(table, "dry", train=2000)
+    assert rules.fitted_through == "2000-12-31" and rules.schema.names == ("mm",)
+
+
+def test_intervals_serve_as_classes(rain):
+    bins = pd.cut(rain, [0, 50, 900])
+    report = gd.decision_rules(rain, bins, train=1).evaluate(rain, bins)
+    assert np.diag(report.confusion).tolist() == [(rain <= 50).sum(), (rain > 50).sum()]
+
+
+def test_a_named_class_is_not_taken_for_another_with_its_number(data):
+    spi = gd.spi(data.pr)
+    values = spi.values.ravel()
+    names = np.where(values <= -1, "moderately dry", "near normal")
+    rules = gd.decision_rules(pd.DataFrame({"spi": values}), names, train=1)
+    rows = rules.evaluate(spi, gd.classify(spi)).per_class.rows
+    assert rows["near normal"] == (abs(values) < 1).sum()
+    assert rows["moderately_wet"] == ((values >= 1) & (values < 1.5)).sum()
+    assert rules.evaluate(spi, rules.predict(spi)).scores.accuracy["model"] == 1
+
+
+def test_another_spelling_of_the_units_is_accepted(data):
+    flow = data.pr.rename("flow").drop_attrs().assign_attrs(units="m3/s")
+    rules = gd.decision_rules(flow, flow < 30)
+    assert rules.predict(flow.assign_attrs(units="m3 s-1")).equals(rules.predict(flow))
+    with pytest.raises(gd.UnitsError):
+        rules.predict(flow.assign_attrs(units="l/s"))
+
+
+def test_a_stack_of_revised_features_is_refused(data):
+    revised = data.tas.assign_attrs(looks_ahead="Later months revise it.")
+    with pytest.raises(gd.InputError, match="knows the future"):
+        tree(xr.concat([revised] * 2, pd.Index(["a", "b"], name="feature")), data.pr < 30)
+
+
+def test_gaps_that_a_map_fills_are_counted(data):
+    cubes = data[["pr"]].assign(soil=(("lat", "lon"), [[1.0, 2], [3, 4]]))
+    trained = tree(cubes, cubes.pr < 15 * cubes.soil)
+    with pytest.warns(gd.GridroughtWarning, match=f"median in training: {data.time.size}"):
+        trained.predict(cubes.assign(soil=cubes.soil.where(cubes.soil < 4)))
+
+
+def test_stations_are_told_if_left_out_and_not_if_they_share_a_cell(data):
+    places = {name: (data.lat[n // 2], data.lon[0]) for n, name in enumerate("abc")}
+    gauges = gd.at_stations(data.pr, places)
+    assert gd.decision_rules(data.pr, gauges < 30).training == "Trained on 1,152 rows."
+    with pytest.warns(gd.GridroughtWarning, match=r"without features were left out \(c\): 1"):
+        gd.decision_rules(gauges[:, :2], gauges < 30)

@@ -13,7 +13,7 @@ from gridrought.cube.bridge import Output, Tiles
 from gridrought.display import Part, Summary
 from gridrought.errors import InputError, OptionError, choose
 from gridrought.learning.classify.scores import ClassReport, class_report
-from gridrought.learning.labels import Classes, label_key
+from gridrought.learning.labels import Classes
 from gridrought.learning.samples import Column, Samples, read_samples
 from gridrought.learning.schema import Features, Schema, as_cubes, as_frame
 from gridrought.learning.splits import earliest, is_share, some_stations, up_to
@@ -185,15 +185,13 @@ class ClassModel(Summary):
         )
         self._count_gaps(samples.x)
         assert samples.classes is not None
-        names = self.classes
-        # By name, or by the number that stands for it in a cube.
-        known = {code: n for n, code in enumerate(self.labels.codes.tolist())}
-        known |= {label_key(name): n for n, name in enumerate(names)}
-        positions = []
+        names, positions = self.classes, []
         for value, name in zip(samples.classes.values, samples.classes.names, strict=True):
-            positions.append(known.get(label_key(name), known.get(value, len(names))))
-            if positions[-1] == len(names):  # a class that training did not see
+            position = self.labels.position_of(value, name)
+            if position is None:  # a class that training did not see
+                position = len(names)
                 names.append(name)
+            positions.append(position)
         own = np.array([*positions, -1])
         samples = replace(samples, y=own[samples.y], previous=own[samples.previous])
         text = f"{len(samples.y):,} rows" + (f", from {samples.draw}" if samples.draw else "")
@@ -218,6 +216,8 @@ class ClassModel(Summary):
             doubtful = known & gaps.any(axis=1)
             if doubtful.any():
                 known[doubtful] = self._rests_on_data(x[doubtful], gaps[doubtful])
+            if self.schema.fixed:
+                self._count_gaps(x[known & missing.any(axis=1)])
         if len(x) and known.all():
             return self._classify(x)
         number = np.full(len(x), -1)

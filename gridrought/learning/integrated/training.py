@@ -90,7 +90,9 @@ def prepare(
     places = sites.has_values(leader)
     with uncounted():
         zoned, zone_names = zone_map(zones, until(base, period), places)
-    cells = sites.cells_under(sites.has_values(until(seen, period)), places)
+    has_target = sites.has_values(until(seen, period))
+    cells = sites.cells_under(has_target, places)
+    sites.count_unpaired(has_target, cells)
     zone = np.append(zoned.values.ravel(), -1)[cells.values.ravel()]
     drawn = draw_by_zone(zone, seed)
     cell = cells.values.ravel()[drawn]
