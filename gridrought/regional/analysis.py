@@ -22,8 +22,8 @@ from gridrought.records.record import TRACE
 from gridrought.regional.curves import CANDIDATES
 from gridrought.regional.forming import MIN_SITES, Characteristics, Splitter, site_features
 from gridrought.regional.measures import HETEROGENEOUS, HOMOGENEOUS, Region, Simulation
-from gridrought.regional.membership import Regions, given_regions, members, site_names
-from gridrought.regional.result import Member, RegionalAnalysis
+from gridrought.regional.membership import Regions, given_regions, rows_by_code, site_names
+from gridrought.regional.result import NamedRegion, RegionalAnalysis
 from gridrought.regional.sites import Sites
 from gridrought.regional.table import read_moment_table
 from gridrought.regional.totals import Season, calibrating, describe_sites, of_window, read_seasons
@@ -99,16 +99,17 @@ class _Procedure:
             attrs["characteristics"] = ", ".join(names)
             found = self.splitter.split(sites[rows], features)
             limit = max(self.splitter.max_heterogeneity, HETEROGENEOUS)
-            if mixed := [i for i, (_, r) in enumerate(found, 1) if r.heterogeneity[0] >= limit]:
+            if failing := [i for i, (_, r) in enumerate(found, 1) if r.heterogeneity[0] >= limit]:
                 count(
                     1,
-                    f"{prefix}A region stays heterogeneous and cannot be halved: {listed(mixed)}. "
-                    "Lower min_sites, try other characteristics, or give the regions.",
+                    f"{prefix}A region stays heterogeneous and cannot be halved: "
+                    f"{listed(failing)}. Lower min_sites, try other characteristics, or give the "
+                    "regions.",
                 )
             return [(number, rows[own], region) for number, (own, region) in enumerate(found, 1)]
         codes, labels = given_regions(self.regions, like)
         report_outside(codes, sites.usable, like)
-        groups = members(codes, sites.usable).items()
+        groups = rows_by_code(codes, sites.usable).items()
         return [(labels[code], rows, Region(sites[rows], simulation)) for code, rows in groups]
 
     def run(
@@ -122,7 +123,7 @@ class _Procedure:
         attrs = attrs | {"simulations": simulation.count, "seed": simulation.seed}
         attrs["dependence"] = str(simulation.dependence and sites.ranks is not None)
         chosen = [
-            Member(
+            NamedRegion(
                 name,
                 rows,
                 region,
@@ -131,12 +132,14 @@ class _Procedure:
             for name, rows, region in self._form(described, sites, attrs, prefix)
         ]
         untested = [
-            m for m in chosen if np.isnan(m.region.discordancy[0] + m.region.heterogeneity[0])
+            one
+            for one in chosen
+            if np.isnan(one.region.discordancy[0] + one.region.heterogeneity[0])
         ]
         if untested:
             count(
                 1,
-                f"{prefix}Measures are missing for region {listed(m.name for m in untested)}. "
+                f"{prefix}Measures are missing for region {listed(one.name for one in untested)}. "
                 f"In {untested[0].name}: {' '.join(untested[0].region.notes)}",
             )
         if "totals" in described:

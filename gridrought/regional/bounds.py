@@ -15,8 +15,8 @@ from scipy import special
 from gridrought.kernels.regions import SCORE_NODES
 from gridrought.regional.curves import fit_curve, quantile
 from gridrought.regional.measures import Region
-from gridrought.regional.membership import members
-from gridrought.regional.simulation import Batch, simulate
+from gridrought.regional.membership import rows_by_code
+from gridrought.regional.simulation import SimulatedRegions, simulate
 from gridrought.regional.sites import site_blocks
 
 _PROBES = 8  # sites of one kind whose simulated errors are kept
@@ -32,7 +32,11 @@ def _with_zeros(name: str, fit: np.ndarray, share: np.ndarray, levels: np.ndarra
 
 
 def _stretched(
-    batch: Batch, weights: np.ndarray, spread: float, probes: np.ndarray, rng: np.random.Generator
+    batch: SimulatedRegions,
+    weights: np.ndarray,
+    spread: float,
+    probes: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The regional ratios with each site stretched at random; the probes' mean and stretch."""
     ahead = copy.deepcopy(rng)  # the stretches must average 1, and may be too many to keep
@@ -90,12 +94,12 @@ def region_quantiles(
     rng = np.random.default_rng(region.simulation.seed)
     # Sites with as many wet and rainless years share their relative errors.
     kind = np.unique(sites.n + 1j * sites.zero_share, return_inverse=True)[1]
-    probes = np.concatenate([rows[:_PROBES] for rows in members(kind, kind >= 0).values()])
+    probes = np.concatenate([rows[:_PROBES] for rows in rows_by_code(kind, kind >= 0).values()])
     fits, means, stretches = _possible_truths(region, name, probes, rng)
     growth = _with_zeros(name, fit, np.zeros(()), probabilities)
     growths = _with_zeros(name, fits, np.zeros(fits.shape[1]), probabilities)
     relative = []
-    for alike in members(kind[probes], probes >= 0).values():
+    for alike in rows_by_code(kind[probes], probes >= 0).values():
         probe, mean, stretch = probes[alike[0]], means[alike, :, None], stretches[alike, :, None]
         share, estimate, curves = sites.zero_share[probe], growth, growths
         if share > 0:

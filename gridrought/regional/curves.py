@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import special
 
 from gridrought.indices.distributions import from_lmoments
-from gridrought.regional.kappa import fit_kappa
+from gridrought.regional.kappa import fit_kappa, logistic_kurtosis
 
 CANDIDATES = ("glo", "gev", "gno", "pe3", "gpa")
 _SCORES = np.linspace(-8, 8, 65)  # the trapezoid rule is exact to 1e-7 on these
@@ -23,7 +23,7 @@ def fit_curve(name: str, t: Any, t3: Any, t4: Any) -> np.ndarray:
     return np.moveaxis(fits, -1, 0)
 
 
-def _bent(reduced: Any, shape: Any) -> Any:
+def _from_reduced(reduced: Any, shape: Any) -> Any:
     """(1 - exp(-shape reduced)) / shape, also at a shape of 0."""
     return reduced * special.exprel(-shape * reduced)
 
@@ -51,8 +51,8 @@ def quantile(name: str, parameters: Any, score: Any) -> np.ndarray:
         reduced = -special.log_ndtr(-score)
     else:
         h = parameters[3] if name == "kappa" else {"glo": -1.0, "gev": 0.0}[name]
-        reduced = -np.log(_bent(-special.log_ndtr(score), h))
-    return location + scale * _bent(reduced, shape)
+        reduced = -np.log(_from_reduced(-special.log_ndtr(score), h))
+    return location + scale * _from_reduced(reduced, shape)
 
 
 @functools.cache
@@ -65,11 +65,11 @@ def kurtosis(name: str, shape: Any) -> np.ndarray:
     """The L-kurtosis of one of the CANDIDATES, from its third parameter."""
     k = np.asarray(shape)
     if name == "glo":
-        return (1 + 5 * k**2) / 6
+        return logistic_kurtosis(-k)
     if name == "gpa":
         return (1 - k) * (2 - k) / ((3 + k) * (4 + k))
     if name == "gev":
-        two, three, four = (_bent(np.log(r), k) for r in (2, 3, 4))
+        two, three, four = (_from_reduced(np.log(r), k) for r in (2, 3, 4))
         return (5 * four - 10 * three + 6 * two) / two
     l2, l4 = _legendre_weights() @ quantile(name, (0, 1, k.ravel()), _SCORES[:, None])
     return (l4 / l2).reshape(k.shape)

@@ -11,7 +11,7 @@ from scipy import special
 
 from gridrought.regional.sites import site_blocks
 
-_PANEL = 200  # sites whose pairs stand for all
+_SAMPLED_SITES = 200  # sites whose pairs stand for all
 _MIN_OVERLAP = 6  # years
 
 
@@ -72,8 +72,8 @@ def estimate_dependence(ranks: np.ndarray, seed: int) -> Dependence | None:
     """From the `ranks` of `Sites`. None if no dependence shows."""
     rng = np.random.default_rng(seed)
     years = np.flatnonzero(ranks.any(axis=0))
-    panel = np.sort(rng.permutation(len(ranks))[:_PANEL])
-    donors = _normal_scores(ranks[panel][:, years])
+    sampled = np.sort(rng.permutation(len(ranks))[:_SAMPLED_SITES])
+    donors = _normal_scores(ranks[sampled][:, years])
     r, overlap = _correlations(donors, donors)
     pairs = np.triu(overlap >= _MIN_OVERLAP, 1)
     if not pairs.any():
@@ -87,7 +87,7 @@ def estimate_dependence(ranks: np.ndarray, seed: int) -> Dependence | None:
         scores = _filled(_normal_scores(ranks[rows, years]), donors, rng)
         scores -= scores.mean(axis=1, keepdims=True)
         loadings[rows] = scores / np.linalg.norm(scores, axis=1, keepdims=True)
-    modelled = np.asarray(np.corrcoef(loadings[panel]))
+    modelled = np.asarray(np.corrcoef(loadings[sampled]))
     implied = np.average(modelled[pairs] ** 2, weights=overlap[pairs])
     shared = float(np.sqrt(wanted / max(implied, wanted)))
     if len(loadings) < loadings.shape[1]:  # the same correlations from fewer factors

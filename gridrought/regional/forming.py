@@ -13,7 +13,7 @@ import xarray as xr
 
 from gridrought.cube.grid import find_lat_lon, unit_vectors
 from gridrought.errors import InputError, listed
-from gridrought.regional.measures import HOMOGENEOUS, Region, Simulation
+from gridrought.regional.measures import Region, Simulation
 from gridrought.regional.sites import Sites
 
 Characteristics: TypeAlias = str | Sequence[str] | Mapping[str, npt.ArrayLike]
@@ -102,21 +102,21 @@ def _halves(features: np.ndarray, smallest: int) -> np.ndarray | None:
 @dataclass(frozen=True)
 class Splitter:
     simulation: Simulation
-    min_sites: int = MIN_SITES
-    max_heterogeneity: float = HOMOGENEOUS
+    min_sites: int
+    max_heterogeneity: float
 
-    def _is_mixed(self, region: Region) -> bool:
+    def _is_heterogeneous(self, region: Region) -> bool:
         limit = self.max_heterogeneity
         clearly = region.rough_heterogeneity() > 1.5 * limit + _CLEAR_EXCESS
         return clearly or bool(region.heterogeneity[0] >= limit)
 
     def split(self, sites: Sites, features: np.ndarray) -> list[tuple[np.ndarray, Region]]:
-        """Each region with its rows among `sites`. One too small to halve may stay mixed."""
+        """Each region with its rows among `sites`. One too small to halve stays as it is."""
         finished, waiting = [], [np.arange(len(sites))]
         while waiting:
             rows = waiting.pop()
             region, second = Region(sites[rows], self.simulation), None
-            if len(rows) >= 2 * self.min_sites and self._is_mixed(region):
+            if len(rows) >= 2 * self.min_sites and self._is_heterogeneous(region):
                 second = _halves(features[rows], self.min_sites)
             if second is None:
                 finished.append((rows, region))

@@ -1,6 +1,7 @@
 """Hosking's (1994) four-parameter kappa distribution, the parent of simulated regions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ _OUT_OF_REACH = 0.2  # the lowest part of the possible kurtoses, where that happ
 _STEP = 1e-4
 
 
-def logistic_kurtosis(t3: float) -> float:
+def logistic_kurtosis(t3: Any) -> Any:
     """The generalized logistic's L-kurtosis, which bounds the kappa's from above."""
     return (1 + 5 * t3**2) / 6
 
@@ -40,18 +41,18 @@ def _ratios(k: float, h: float) -> tuple[float, float]:
 def _solve(t3: float, t4: float) -> tuple[float, float]:
     """Damped Newton steps from the generalized Pareto."""
 
-    def gaps(k: float, h: float) -> tuple[float, float]:
+    def residuals(k: float, h: float) -> tuple[float, float]:
         skewness, kurtosis = _ratios(k, h)
         return skewness - t3, kurtosis - t4
 
     k, h = _off_zero(min((1 - 3 * t3) / (1 + t3), 20)), 1.0
-    a, b = gaps(k, h)
+    a, b = residuals(k, h)
     for _ in range(60):
         if math.hypot(a, b) < 1e-10:
             break
         # Differences are taken away from 0, where the shapes are held.
         dk, dh = math.copysign(_STEP, k), math.copysign(_STEP, h)
-        (a_k, b_k), (a_h, b_h) = gaps(k + dk, h), gaps(k, h + dh)
+        (a_k, b_k), (a_h, b_h) = residuals(k + dk, h), residuals(k, h + dh)
         determinant = ((a_k - a) * (b_h - b) - (a_h - a) * (b_k - b)) or math.nan
         move_k = dk * (b * a_h - a * b_h) / determinant
         move_h = dh * (a * b_k - b * a_k) / determinant
@@ -59,7 +60,7 @@ def _solve(t3: float, t4: float) -> tuple[float, float]:
             break
         for part in (0.5**halvings for halvings in range(20)):
             trial = _off_zero(k + part * move_k), _off_zero(max(h + part * move_h, -1 + 2 * _STEP))
-            found = gaps(*trial)
+            found = residuals(*trial)
             if math.hypot(*found) < math.hypot(a, b):
                 (k, h), (a, b) = trial, found
                 break

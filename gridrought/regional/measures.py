@@ -44,7 +44,7 @@ def discordancy(ratios: np.ndarray) -> np.ndarray:
 
 
 def _dispersion(weights: np.ndarray, blocks: Iterable[tuple[slice, np.ndarray]]) -> np.ndarray:
-    """V1, V2, V3 and the regional t4 of each simulation, from blocks like those of a `Batch`."""
+    """V1, V2, V3 and the regional t4 of each simulation, from blocks like a batch's."""
     average = np.sum([weights[rows] @ moments[1:] for rows, moments in blocks], axis=0)
     sums = np.zeros_like(average)
     for rows, moments in blocks:

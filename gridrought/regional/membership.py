@@ -113,8 +113,8 @@ def given_regions(regions: Regions | None, like: xr.DataArray) -> tuple[np.ndarr
     return codes.variable.set_dims(like.sizes).values.ravel(), names
 
 
-def members(codes: np.ndarray, usable: np.ndarray) -> dict[int, np.ndarray]:
-    """The usable rows of each region that has any."""
+def rows_by_code(codes: np.ndarray, usable: np.ndarray) -> dict[int, np.ndarray]:
+    """The usable rows of each code from 0 up that has any."""
     rows = np.flatnonzero(usable & (codes >= 0))
     rows = rows[np.argsort(codes[rows], kind="stable")]
     numbers, starts = np.unique(codes[rows], return_index=True)

@@ -78,7 +78,7 @@ _OTHER_NAMES = ("region", "chosen", "probability", "site_region", "discordancy",
 
 
 @dataclass(frozen=True)
-class Member:
+class NamedRegion:
     """A region, the flat positions of its sites, and the distribution chosen for it."""
 
     name: Hashable
@@ -98,14 +98,14 @@ def _scaled(relative: np.ndarray, kind: np.ndarray, mean: np.ndarray, is_lazy: b
     return rows.map_blocks(scale, chunks=(1, *kind.shape), drop_axis=1, new_axis=axes, dtype=float)
 
 
-def _return_periods(members: Sequence[Member], cell_ndim: int, growth: np.ndarray) -> np.ndarray:
+def _return_periods(named: Sequence[NamedRegion], cell_ndim: int, growth: np.ndarray) -> np.ndarray:
     """Of totals over their site's mean, with the cells last."""
     flat = growth.reshape(-1, math.prod(growth.shape[growth.ndim - cell_ndim :]))
     chance = np.full(flat.shape, np.nan)
-    for m in members:
-        values, share = flat[:, m.rows], m.region.sites.zero_share
-        wet = wet_probability(m.distribution, m.region.fit(m.distribution), values)
-        chance[:, m.rows] = share + (1 - share) * wet * (values > 0)
+    for one in named:
+        values, share = flat[:, one.rows], one.region.sites.zero_share
+        wet = wet_probability(one.distribution, one.region.fit(one.distribution), values)
+        chance[:, one.rows] = share + (1 - share) * wet * (values > 0)
     return 1 / np.maximum(chance, 1 / LONGEST_RETURN_PERIOD).reshape(growth.shape)
 
 
@@ -128,29 +128,29 @@ class RegionalAnalysis(Summary):
         The season, the calibration period and the settings of the simulation.
     """
 
-    def __init__(self, described: xr.Dataset, members: Sequence[Member], attrs: dict[str, Any]):
+    def __init__(self, described: xr.Dataset, named: Sequence[NamedRegion], attrs: dict[str, Any]):
         taken = {*_BY_REGION, *_LABELS, *_OTHER_NAMES, *(name for pair in _BOUNDS for name in pair)}
         clashes = {name: f"given_{name}" for name in taken & {*described.coords, *described.dims}}
         described = described.rename(clashes) if clashes else described
-        self._members, self._like = members, described["t"]
+        self._named, self._like = named, described["t"]
         self.attrs = {VERSION_ATTR: FORMAT_VERSION} | attrs
         variables = {
             name: (
                 ("region", *dims),
-                np.array([get(m.region) for m in members]),
+                np.array([get(one.region) for one in named]),
                 {"long_name": text},
             )
             for name, (dims, text, get) in _BY_REGION.items()
         }
-        chosen = np.array([member.distribution for member in members])
+        chosen = np.array([one.distribution for one in named])
         variables["chosen"] = ("region",), chosen, {"long_name": "Distribution of the growth curve"}
-        coords = {"region": [member.name for member in members]} | _LABELS
+        coords = {"region": [one.name for one in named]} | _LABELS
         self.regions = xr.Dataset(variables, coords, self.attrs)
         limits = self.regions.variables["critical_discordancy"].values
-        discordancy = self._on_sites([m.region.discordancy for m in members], "Discordancy")
-        flags = [m.region.discordancy > limit for m, limit in zip(members, limits, strict=True)]
+        discordancy = self._on_sites([one.region.discordancy for one in named], "Discordancy")
+        flags = [one.region.discordancy > limit for one, limit in zip(named, limits, strict=True)]
         self.sites = described.assign(
-            site_region=self._on_sites(np.arange(len(members), dtype=np.int32), "Region", -1),
+            site_region=self._on_sites(np.arange(len(named), dtype=np.int32), "Region", -1),
             discordancy=discordancy,
             discordant=self._on_sites(flags, "Discordancy above its critical value", False),
         )
@@ -159,8 +159,8 @@ class RegionalAnalysis(Summary):
     def _on_sites(self, parts: Any, meaning: str, fill: Any = np.nan) -> xr.Variable:
         """Each region's part, put back on the data's cells."""
         flat = np.full(self._like.size, fill, np.asarray(parts[0]).dtype)
-        for member, part in zip(self._members, parts, strict=True):
-            flat[member.rows] = part
+        for one, part in zip(self._named, parts, strict=True):
+            flat[one.rows] = part
         values, attrs = flat.reshape(self._like.shape), {"long_name": meaning}
         return xr.Variable(self._like.dims, values, attrs, self._like.encoding)
 
@@ -203,7 +203,9 @@ class RegionalAnalysis(Summary):
             )
         if not 0 < check_number("level", level) < 1:
             raise OptionError(f"level={level!r} is not between 0 and 1. Use 0.9 for 90 % bounds.")
-        found = [region_quantiles(m.region, m.distribution, wanted, level) for m in self._members]
+        found = [
+            region_quantiles(one.region, one.distribution, wanted, level) for one in self._named
+        ]
         result = xr.Dataset(coords=self._like.coords, attrs=self.attrs | {"level": level})
         result.coords.update({"region": self.regions["region"], "probability": wanted})
         result.coords["dry_return_period"] = "probability", 1 / wanted, {"units": "year"}
@@ -249,10 +251,13 @@ class RegionalAnalysis(Summary):
         if any(growth.sizes[dim] != size for dim, size in self._like.sizes.items()):
             raise InputError(f"The totals lack some sites. Cover all of {dict(self._like.sizes)}.")
         growth = growth.reindex_like(self._like).transpose(..., *self._like.dims)
-        periods = functools.partial(_return_periods, self._members, self._like.ndim)
+        periods = functools.partial(_return_periods, self._named, self._like.ndim)
         if self._is_lazy:
             maps = growth.chunk(dict.fromkeys(self._like.dims, -1)).data
-            fits = [(m.rows, m.distribution, m.region.fit(m.distribution)) for m in self._members]
+            fits = [
+                (one.rows, one.distribution, one.region.fit(one.distribution))
+                for one in self._named
+            ]
             name = f"return-period-{tokenize(maps, fits, self.sites['zero_share'])}"
             years = maps.map_blocks(periods, name=name, meta=np.empty(0))
         else:
@@ -327,13 +332,13 @@ class RegionalAnalysis(Summary):
     def _summary(self) -> list[Part]:
         count, season = int(self.regions["n_sites"].sum()), self.attrs.get("season")
         about = f"{season}, {self.attrs['calibration']}" if season else "a table of L-moments"
-        title = f"Regional analysis of {about}: {count:,} sites, {len(self._members):,} region(s)"
+        title = f"Regional analysis of {about}: {count:,} sites, {len(self._named):,} region(s)"
         discordant = np.flatnonzero(self.sites["discordant"].values)
         notes = [f"Discordant: {listed(site_names(self._like, discordant)) or 'none'}."]
         by_note: dict[str, list[Hashable]] = {}
-        for member in self._members:
-            for note in member.region.notes:
-                by_note.setdefault(note, []).append(member.name)
+        for one in self._named:
+            for note in one.region.notes:
+                by_note.setdefault(note, []).append(one.name)
         notes += [f"Region {listed(names)}: {note}" for note, names in by_note.items()]
         return [title, self._table(), "\n".join(notes)]
 

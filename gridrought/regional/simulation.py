@@ -20,7 +20,7 @@ _FEWEST_ROWS = 32  # of loadings in one matrix product
 
 
 @dataclass(frozen=True)
-class Batch:
+class SimulatedRegions:
     """`count` simulated regions. Their `moments` (sites, 4, simulations) may be on disk."""
 
     moments: np.ndarray | OnDisk
@@ -53,7 +53,7 @@ def _rounded(years: int) -> int:
 
 def simulate(
     sites: Sites, quantiles: np.ndarray, dependence: Dependence | None, count: int, seed: int
-) -> Iterator[Batch]:
+) -> Iterator[SimulatedRegions]:
     """Simulated regions, until there have been `count`. Each batch replaces the one before.
 
     Every site draws from the distribution that has `quantiles` at the kernel's SCORE_NODES.
@@ -83,4 +83,4 @@ def simulate(
             found = sample_lmoments(records.reshape(-1, years, LANES), 0, years, -np.inf, 4)
             found[1] /= found[0]
             moments[rows, :, : groups * LANES] = found.reshape(4, len(rows), -1).swapaxes(0, 1)
-        yield Batch(moments, min(width, count - done))
+        yield SimulatedRegions(moments, min(width, count - done))

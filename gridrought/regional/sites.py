@@ -77,14 +77,15 @@ class Sites:
     @classmethod
     def of(cls, described: xr.Dataset, dims: tuple[Any, ...]) -> "Sites":
         """From MOMENT_OUTPUTS and perhaps `totals`, with cells along `dims`."""
-
-        def flat(name: str) -> np.ndarray:
-            return described.variables[name].transpose(*dims).values.ravel()
-
-        ratios = np.stack([flat(name) for name in RATIOS], axis=1)
+        flat = {n: described.variables[n].transpose(*dims).values.ravel() for n in MOMENT_OUTPUTS}
         totals = described.variables.get("totals")
         ranks = None if totals is None else _wet_ranks(totals.transpose(*dims, ...))
-        return cls(flat("n_years"), flat("site_mean"), ratios, flat("zero_share"), ranks)
+        return cls.of_moments(flat, ranks)
+
+    @classmethod
+    def of_moments(cls, flat: Tiles, ranks: np.ndarray | None = None) -> "Sites":
+        ratios = np.stack([flat[name] for name in RATIOS], axis=1)
+        return cls(flat["n_years"], flat["site_mean"], ratios, flat["zero_share"], ranks)
 
     def __len__(self) -> int:
         return len(self.n)

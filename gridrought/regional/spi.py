@@ -35,13 +35,13 @@ from gridrought.regional.analysis import is_auto, make_splitter, report_outside,
 from gridrought.regional.curves import CANDIDATES
 from gridrought.regional.forming import MIN_SITES, Characteristics, Splitter, site_features
 from gridrought.regional.measures import HETEROGENEOUS, HOMOGENEOUS, Region, Simulation
-from gridrought.regional.membership import Regions, given_regions, members
+from gridrought.regional.membership import Regions, given_regions, rows_by_code
 from gridrought.regional.result import FORMAT_VERSION, VERSION_ATTR, RegionalAnalysis
-from gridrought.regional.sites import MOMENT_OUTPUTS, RATIOS, Sites, site_moments
+from gridrought.regional.sites import MOMENT_OUTPUTS, Sites, site_moments
 from gridrought.regional.totals import SeasonWindow, calibrating, describe_sites, of_window
 
 _CHECKED_REGIONS, _CHECKED_SITES, _CHECKED_SEASONS = 8, 100, 4
-_VALUES_AT_ONCE, _BLOCK_SITES = 2**18, 2**14
+_VALUES_AT_ONCE, _CHUNK_SITES = 2**18, 2**14
 _REGION_ATTRS = {"long_name": "Region, counted from 1 along the attribute `regions`; 0 for none"}
 
 
@@ -122,7 +122,10 @@ def _automatic(
 
 @dataclass(frozen=True)
 class _Moments:
-    """The sites' L-moments for every season of the year and scale. Many are lazy, from disk."""
+    """The sites' L-moments for each *fit*: one season of the year at one scale.
+
+    Where memory is short they are lazy, from disk.
+    """
 
     dataset: xr.Dataset
 
@@ -153,7 +156,7 @@ class _Moments:
         layout = self.layout
         values = values.reshape(layout.shape)
         if isinstance(values, OnDisk):
-            side = round(_BLOCK_SITES ** (1 / self.like.ndim))
+            side = round(_CHUNK_SITES ** (1 / self.like.ndim))
             values = values.lazy(
                 tuple(side if d in self.like.dims else -1 for d in layout.dims), name
             )
@@ -167,36 +170,33 @@ def _check_given(
     names: np.ndarray,
     splitter: Splitter,
 ) -> None:
-    """Refuse regions of one site, and warn if a sample of the largest is plainly mixed."""
-    groups = members(codes, moments.usable)
-    lonely = [names[code] for code, rows in groups.items() if len(rows) < 2]
-    if lonely and len(lonely) == len(groups):
+    """Refuse regions of one site, and warn if one of the largest is plainly heterogeneous."""
+    groups = rows_by_code(codes, moments.usable)
+    single = [names[code] for code, rows in groups.items() if len(rows) < 2]
+    if single and len(single) == len(groups):
         raise InputError("No region has 2 usable sites. Give more sites, or use gd.spi.")
-    if lonely:
-        count(1, f"Region {listed(lonely)} has one usable site, which keeps its own distribution.")
+    if single:
+        count(1, f"Region {listed(single)} has one usable site, which keeps its own distribution.")
     seed, limit = splitter.simulation.seed, max(splitter.max_heterogeneity, HETEROGENEOUS)
     largest = sorted(groups, key=lambda code: -len(groups[code]))[:_CHECKED_REGIONS]
     seasons = np.linspace(0, moments.layout.shape[0], _CHECKED_SEASONS, endpoint=False, dtype=int)
     found: dict[str, list[float]] = {}
     for fit in seasons * (len(moments["t"]) // moments.layout.shape[0]):
-        n, mean, zero_share, *ratios = map(
-            moments.of_fits(fit).__getitem__, ("n_years", "site_mean", "zero_share", *RATIOS)
-        )
+        own = moments.of_fits(fit)
         for code in largest:
-            rows = groups[code][np.isfinite(ratios[2][groups[code]])]
+            rows = groups[code][np.isfinite(own["t4"][groups[code]])]
             rows = np.random.default_rng(seed).permutation(rows)[:_CHECKED_SITES]
             if len(rows) > 1:
-                own = np.column_stack([ratio[rows] for ratio in ratios])
-                sites = Sites(n[rows], mean[rows], own, zero_share[rows], None)
+                sites = Sites.of_moments({name: values[rows] for name, values in own.items()})
                 region = Region(sites, Simulation(seed=seed))
                 found.setdefault(names[code], []).append(region.rough_heterogeneity())
     typical = {name: np.median(values) for name, values in found.items()}
-    mixed = [f"{name} (H1 about {h:.0f})" for name, h in typical.items() if h >= limit]
-    if mixed:
+    failing = [f"{name} (H1 about {h:.0f})" for name, h in typical.items() if h >= limit]
+    if failing:
         count(
             1,
-            f"Region {listed(mixed)} is heterogeneous, so one distribution does not suit all its "
-            "sites. Use regions='auto', or test your own with gd.regional_analysis.",
+            f"Region {listed(failing)} is heterogeneous, so one distribution does not suit all "
+            "its sites. Use regions='auto', or test your own with gd.regional_analysis.",
         )
 
 
@@ -210,7 +210,7 @@ def _site_fits(
 
 
 def _pooled_fits(
-    index: SPI, moments: Tiles, codes: np.ndarray, chosen: np.ndarray | None
+    index: SPI, moments: Tiles, codes: np.ndarray, chosen: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The parameters, `status` and `region` as (fits, sites), from moments of that shape."""
     status, zero_share = moments["status"].copy(), moments["zero_share"]
@@ -226,7 +226,7 @@ def _pooled_fits(
         if index.distribution != "gamma":
             t3 = np.bincount(pools.ravel(), weights * moments["t3"].ravel()) / years
     mean = moments["site_mean"]
-    if index.choice and chosen is not None:
+    if index.choice:
         number = np.array([index.candidates.index(name) for name in chosen], np.int8)[regions - 1]
         fitted = np.full((3, *status.shape), np.nan)
         for at, name in enumerate(index.candidates):
@@ -243,12 +243,7 @@ def _pooled_fits(
     return found | {"status": status, "region": regions}
 
 
-def _parameters(
-    index: SPI,
-    moments: _Moments,
-    codes: np.ndarray,
-    chosen: np.ndarray | None = None,
-) -> xr.Dataset:
+def _parameters(index: SPI, moments: _Moments, codes: np.ndarray, chosen: np.ndarray) -> xr.Dataset:
     """Ordinary SPI parameters: each site's mean with its region's L-CV and L-skewness.
 
     `chosen` names the distribution of each region, where they differ.
@@ -362,7 +357,7 @@ def regional_spi(
         moments = _Moments(computed_once(fitted, fitted["n_invalid"].dims, copies=2))
     like = moments.like
     if auto:
-        whole = _parameters(index, moments, np.zeros(like.size, int))
+        whole = _parameters(index, moments, np.zeros(like.size, int), chosen)
         with uncounted():
             codes, named = _automatic(pr, whole, like, splitter, characteristics), "auto"
     else:

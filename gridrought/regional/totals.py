@@ -14,6 +14,7 @@ from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.loading import computed_once
 from gridrought.errors import OptionError
 from gridrought.indices.pipeline import Pipeline
+from gridrought.io.tables.names import month_number
 from gridrought.kernels.simd import LANES
 from gridrought.kernels.status import Status
 from gridrought.records.record import Record
@@ -22,7 +23,6 @@ from gridrought.regional.sites import MOMENT_OUTPUTS, site_moments
 Season: TypeAlias = str | int | Sequence[int] | Sequence[str]
 
 _INITIALS = "JFMAMJJASOND"
-_NAMES = "january february march april may june july august september october november december"
 _OWN_DIMS = ("window", "year", "harmonic")
 
 
@@ -37,26 +37,27 @@ class SeasonWindow:
 
 
 def _month(word: str) -> int:
-    if word.isdecimal():
-        return int(word)
-    starts = [len(word) >= 3 and name.startswith(word) for name in _NAMES.split()]
-    return starts.index(True) + 1 if any(starts) else 0
+    """0 for a word that is no month."""
+    return int(word) if word.isdecimal() else month_number(word) or 0
+
+
+def _months_from(first: int, length: int) -> list[int]:
+    return [(first - 1 + step) % 12 + 1 for step in range(length)]
 
 
 def _months(text: str) -> list[int]:
+    """Empty if `text` is no season."""
     text = text.strip().lower()
     if text in ("year", "annual", "ann"):
         return list(range(1, 13))
     if 1 < len(text) <= 12 and text.upper() in _INITIALS * 2:
-        first = (_INITIALS * 2).index(text.upper())
-        return [(first + step) % 12 + 1 for step in range(len(text))]
+        return _months_from((_INITIALS * 2).index(text.upper()) + 1, len(text))
     months = []
     for part in re.split(r"\s*[+,]\s*", text):
-        first, *rest = (_month(word.strip()) for word in part.split("-", 1))
-        months.append(first)
-        for last in rest:
-            steps = range((last - first) % 12) if 1 <= last <= 12 else ()
-            months += [(first + step) % 12 + 1 for step in steps] if steps or last == first else [0]
+        ends = [_month(word.strip()) for word in part.split("-", 1)]
+        if not all(1 <= month <= 12 for month in ends):
+            return []
+        months += _months_from(ends[0], (ends[-1] - ends[0]) % 12 + 1)
     return months
 
 
@@ -70,12 +71,11 @@ def read_season(season: Season) -> SeasonWindow:
             f"season={season!r} is not a season. Write 'year', initials such as 'JFM' or 'DJF', "
             "a range such as 'Oct-Mar', or months in order within a year, such as [11, 12, 1]."
         )
-    skipped = [
-        (months[0] + step - 1) % 12 + 1 for step in range(offsets[-1]) if step not in offsets
-    ]
+    length = offsets[-1] + 1
+    skipped = tuple(month for month in _months_from(months[0], length) if month not in months)
     spelled = "+".join(calendar.month_abbr[month] for month in months)
     name = season if isinstance(season, str) else spelled
-    return SeasonWindow(name, int(months[-1]), int(offsets[-1]) + 1, tuple(map(int, skipped)))
+    return SeasonWindow(name, months[-1], length, skipped)
 
 
 def read_seasons(season: Season | None) -> SeasonWindow | list[SeasonWindow]:
