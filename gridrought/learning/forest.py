@@ -99,7 +99,7 @@ class ForestRows:
 
     def _targets(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
         """The rows that have a target; all targets within -1 to 1; the middle and unit of that."""
-        used = np.flatnonzero(y == y)
+        used = np.flatnonzero(~np.isnan(y))
         known = y[used]
         low, high = known.min(), known.max()
         middle, unit = (low + high) / 2, (high - low) / 2 or 1.0

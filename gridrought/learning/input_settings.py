@@ -22,15 +22,15 @@ def input_settings_of(arrays: Mapping[Any, xr.DataArray]) -> InputSettings:
         if "scale" in array.coords and not array["scale"].ndim:  # one of several was selected
             attrs.setdefault("scale", array["scale"].item())
         found[name] = {key: str(attrs[key]) for key in keys if key in attrs}
-    return {name: said for name, said in found.items() if said}
+    return {name: settings for name, settings in found.items() if settings}
 
 
 def check_input_settings(trained: InputSettings, arrays: Mapping[Any, xr.DataArray]) -> None:
     """Refuse a contradiction. Attributes that one side lacks prove nothing."""
     for name, now in input_settings_of(arrays).items():
-        for key, then in trained.get(name, {}).items():
-            if now.get(key, then) != then:
+        for key, in_training in trained.get(name, {}).items():
+            if now.get(key, in_training) != in_training:
                 raise InputError(
-                    f"The model was trained on {name!r} with {key} {then}, but this has "
+                    f"The model was trained on {name!r} with {key} {in_training}, but this has "
                     f"{now[key]}. Compute it as for training, or train again."
                 )

@@ -37,10 +37,11 @@ def joined_features(parts: list[xr.Dataset]) -> xr.Dataset:
     if len(set(names)) < len(names):
         raise InputError(f"A name occurs twice among the features {listed(names)}. Rename one.")
     parts, spans = list(parts), []
-    dated = [place for place, part in enumerate(parts) if dated_dims(part)]
-    for place in dated if len(dated) > 1 else ():
-        parts[place], steps = _stamped_at_starts(parts[place])
-        spans.append(steps)
+    dated = [position for position, part in enumerate(parts) if dated_dims(part)]
+    if len(dated) > 1:
+        for position in dated:
+            parts[position], steps = _stamped_at_starts(parts[position])
+            spans.append(steps)
     if len(kinds := {f"{steps.freq}s of the {steps.calendar} calendar" for steps in spans}) > 1:
         raise InputError(f"The features come in {' and in '.join(sorted(kinds))}. Use one.")
     joined = xr.merge(
@@ -50,7 +51,7 @@ def joined_features(parts: list[xr.Dataset]) -> xr.Dataset:
         periods = listed(dict.fromkeys(map(span_of, spans)))
         if not joined.sizes["time"]:
             raise InputError(f"The features share no time ({periods}). Give a common period.")
-        every = set().union(*(parts[place].indexes["time"] for place in dated))
+        every = set().union(*(parts[position].indexes["time"] for position in dated))
         count(
             len(every) - joined.sizes["time"],
             f"Steps that only some of the features have ({periods}) were left out: {{n}}.",

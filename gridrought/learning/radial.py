@@ -22,7 +22,7 @@ _SINGLE_ERROR = 2e-6  # of a sum in float32, over the root of its squared weight
 
 
 def _doubles(values: np.ndarray) -> np.ndarray:
-    """As the kernels take them. A read-only array would be compiled for apart."""
+    """As the kernels take them. A read-only array would need a compilation of its own."""
     return np.array(values, np.float64, order="C", copy=None if values.flags.writeable else True)
 
 

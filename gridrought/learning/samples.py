@@ -12,30 +12,29 @@ import xarray as xr
 from gridrought.cube.bridge import Output
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, listed
-from gridrought.io.tables.dates import parse_dates
 from gridrought.io.tables.names import column_for
 from gridrought.learning import sites
+from gridrought.learning.columns import Column, as_column, row_times
 from gridrought.learning.labels import Classes, read_classes
 from gridrought.learning.schema import Features, Schema, as_cubes, as_frame, find_name, numbers_of
 from gridrought.learning.splits import thin
 from gridrought.records.options import check_count
 from gridrought.records.provenance import fitted_through
 from gridrought.records.quality import without_flagged
-from gridrought.records.steps import Steps, days_in_month
+from gridrought.records.steps import Steps
 from gridrought.records.timeaxis import read_time, time_dim
 
 MAX_ROWS = 100_000
-_YEARS_IN_PERIODS = 5
+_MIN_YEARS_AS_GROUPS = 5
 
-Column: TypeAlias = str | pd.Series | np.ndarray  # a column's name, or a value for each row
 Attributes: TypeAlias = Mapping[Hashable, Mapping[Any, Any]]
 
 
 @dataclass(frozen=True)
 class Samples:
-    """`y` is numbers, or positions in `classes`. `step`, `period` and `station` count from 0.
+    """`y` is numbers, or positions in `classes`. `step`, `group` and `station` count from 0.
 
-    A period's rows are too alike to check each other. It is a year if there are enough, else a
+    A group's rows are too alike to validate each other. It is a year if there are enough, else a
     step, else a row. `previous` is the class at the station's time before, or -1, found before any
     row was left out.
     """
@@ -45,7 +44,7 @@ class Samples:
     x: np.ndarray
     y: np.ndarray
     step: np.ndarray
-    period: np.ndarray
+    group: np.ndarray
     station: np.ndarray
     previous: np.ndarray
     times: np.ndarray | None  # each step as text; None without times
@@ -76,7 +75,7 @@ class Samples:
         return None
 
     def __getitem__(self, rows: np.ndarray) -> "Samples":
-        names = ("x", "y", "step", "period", "station", "previous")
+        names = ("x", "y", "step", "group", "station", "previous")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
@@ -146,7 +145,7 @@ def read_samples(
         n_rows=int(kept.sum()),
         **_timing(rows, kept),
     )
-    return samples[_within(samples.station, max_rows, seed)]
+    return samples[_limited_rows(samples.station, max_rows, seed)]
 
 
 def _previous(labels: np.ndarray | None, time: np.ndarray | None, where: np.ndarray) -> np.ndarray:
@@ -166,21 +165,21 @@ def _timing(rows: _Rows, kept: np.ndarray) -> dict[str, Any]:
     """The fields of `Samples` that tell the time."""
     if rows.time is None:
         order = np.arange(kept.sum())
-        return {"step": order, "period": order, "times": None, "days": None}
+        return {"step": order, "group": order, "times": None, "days": None}
     if pd.isna(rows.time[kept]).any():
         row = np.flatnonzero(kept & pd.isna(rows.time))[0] + 1
         raise InputError(f"Row {row} has no time. Fill it in, or drop the row.")
     step, times = pd.factorize(rows.time[kept], sort=True)
     days = None if rows.days is None else rows.days(times)
-    period, names = step, pd.Index(times).astype(str).to_numpy()
+    group, names = step, pd.Index(times).astype(str).to_numpy()
     if days is not None:
         years, year = np.unique(days[:, 0].astype("U4"), return_inverse=True)
-        period = year[step] if len(years) >= _YEARS_IN_PERIODS else step
+        group = year[step] if len(years) >= _MIN_YEARS_AS_GROUPS else step
         names = years if len(years) == len(days) else days[:, 0]
-    return {"step": step, "period": period, "times": names, "days": days}
+    return {"step": step, "group": group, "times": names, "days": days}
 
 
-def _within(station: np.ndarray, limit: int, seed: int) -> np.ndarray:
+def _limited_rows(station: np.ndarray, limit: int, seed: int) -> np.ndarray:
     """At most `limit` rows: whole stations if two or more fit, so that series stay unbroken."""
     if len(station) <= limit:
         return np.arange(len(station))
@@ -192,7 +191,7 @@ def _within(station: np.ndarray, limit: int, seed: int) -> np.ndarray:
     )
 
 
-def _chosen(
+def _feature_names(
     features: Sequence[Hashable] | None,
     present: Collection[Hashable],
     taken: list[Hashable],
@@ -221,7 +220,7 @@ def _table_rows(
         target = find_name(y, own, "target")
         y = frame[target]
     else:
-        y = _beside(frame, y, "target")
+        y = as_column(frame, y, "target")
         # A target taken from the table itself, as in f(table, table.label), is not a feature.
         target = y.name if own.count(y.name) == 1 and y.equals(frame[y.name]) else None
     labelled = [name for name in frame.index.names if name is not None and name not in own]
@@ -232,122 +231,24 @@ def _table_rows(
     dated = [c for c in frame.columns if frame[c].dtype.kind == "M"]
     years, places = column_for("year", texts), column_for("station", texts)
     timed = [*dated, *column_for("time", texts)]
-    times, days = _times(frame, time, timed, texts)
+    times, days = row_times(frame, time, timed, texts)
     if station is None and places:
         station = places[0]
     named = [find_name(n, frame.columns, "column") for n in (time, station) if isinstance(n, str)]
     taken = [*timed, *years, *places, *named]
     if schema is None:
-        names = _chosen(features, own if features is None else frame.columns, taken, target)
+        names = _feature_names(features, own if features is None else frame.columns, taken, target)
         schema = Schema.of_columns(names)
     if features is None:
-        serving = {*named, *([*timed, *years][:1] if time is None else [])}
-        idle = [n for n in own if n in taken and n not in serving and frame[n].dtype.kind == "f"]
+        used = {*named, *([*timed, *years][:1] if time is None else [])}
+        unused = [n for n in own if n in taken and n not in used and frame[n].dtype.kind == "f"]
         count(
-            len(idle),
-            f"Columns named like a time or a place are not features ({listed(idle)}): {{n}}. "
+            len(unused),
+            f"Columns named like a time or a place are not features ({listed(unused)}): {{n}}. "
             "List them in features= to use them.",
         )
-    stations = None if station is None else _beside(frame, station, "station").to_numpy()
+    stations = None if station is None else as_column(frame, station, "station").to_numpy()
     return _Rows(schema, schema.rows(frame), y, times, days, stations, {"the table": frame.attrs})
-
-
-def _beside(frame: pd.DataFrame, values: Column, what: str) -> pd.Series:
-    """A column by its name, or given values as one. A Series pairs by its index."""
-    if isinstance(values, str):
-        return frame[find_name(values, frame.columns, f"{what} column")]
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    if isinstance(values, pd.Series) and _pairs_by_label(values.index, frame.index):
-        return _at_labels(values, frame.index, what)
-    if np.shape(values) != (len(frame),):
-        raise InputError(
-            f"The features have {len(frame):,} rows, and the {what} has shape {np.shape(values)}. "
-            "Give one value for each row."
-        )
-    return pd.Series(values).set_axis(frame.index)
-
-
-def _pairs_by_label(given: pd.Index, rows: pd.Index) -> bool:
-    """An index that counts from 0 may have been reset, so it pairs by label only if it fits."""
-    if given.equals(rows):
-        return False
-    if rows.equals(pd.RangeIndex(len(rows))):
-        return given.is_unique and bool(given.to_flat_index().isin(rows).all())
-    if given.equals(pd.RangeIndex(len(given))):
-        labels = rows.to_flat_index()
-        return bool(given.isin(labels).all() or labels.isin(given).all())
-    return True
-
-
-def _at_labels(values: pd.Series, rows: pd.Index, what: str) -> pd.Series:
-    remedy = "Give both the same index, or pass .to_numpy() to pair them by position."
-    values = values.set_axis(values.index.to_flat_index())
-    labels = rows.to_flat_index()
-    if not labels.isin(values.index).any():
-        raise InputError(f"The features and the {what} share no label of their index. {remedy}")
-    if values.index.has_duplicates:
-        if (values.groupby(level=0).nunique(dropna=False) > 1).any():
-            raise InputError(
-                f"The {what} has several values for one label of its index, which is not that of "
-                f"the features. {remedy}"
-            )
-        values = values[~values.index.duplicated()]
-    return values.reindex(labels).set_axis(rows)
-
-
-def _times(
-    frame: pd.DataFrame, time: Column | None, dated: list[Hashable], texts: list[str]
-) -> tuple[np.ndarray | None, Callable[[np.ndarray], np.ndarray] | None]:
-    """Something that sorts the rows in time, and its days; either may be unknown."""
-    years, months = column_for("year", texts), column_for("month", texts)
-    if time is None and not dated:
-        if not years:
-            return None, None
-        year = Schema.of_columns(years[:1]).rows(frame)[:, 0]
-        for month in (frame[name] for name in months):
-            # A column "mm" may as well be rain.
-            if month.dtype.kind in "iuf" and month.dropna().isin(range(1, 13)).all():
-                return year * 100 + month.to_numpy(), _days_of_months
-        return year, _days_of_years
-    column = frame[dated[0]] if time is None else _beside(frame, time, "time")
-    if column.dtype.kind in "iuf":
-        return column.to_numpy(), _days_of_years if column.name in years else None
-    codes, cells = pd.factorize(column)
-    if len(cells) and not isinstance(cells[0], str):
-        return column.to_numpy(), _days_of_dates
-    dates = parse_dates(list(map(str, cells)), day_first=None, where=f"column {column.name!r}")
-    if np.isnat(dates).any():
-        wrong = str(cells[np.isnat(dates).argmax()])[:60]
-        raise InputError(f"The time {wrong!r} is not a date. Write dates as 1990-12-31.")
-    return np.r_[dates, np.datetime64("NaT", "D")][codes], _days_of_dates
-
-
-def _days_of_years(years: np.ndarray) -> np.ndarray:
-    return np.array([[f"{year:04d}-01-01", f"{year:04d}-12-31"] for year in years.astype(int)])
-
-
-def _days_of_months(numbers: np.ndarray) -> np.ndarray:
-    """Of months written as 199012."""
-    months = [
-        (f"{n // 100:04d}-{n % 100:02d}", days_in_month(n // 100, n % 100, "standard"))
-        for n in numbers.astype(int)
-    ]
-    return np.array([[f"{month}-01", f"{month}-{last}"] for month, last in months])
-
-
-def _days_of_dates(dates: np.ndarray) -> np.ndarray:
-    """Dates that are at least a month, or a year, apart stand for their months or years."""
-    index = pd.Index(dates)
-    if isinstance(index, pd.PeriodIndex):
-        ends = [index.asfreq("D", how).astype(str) for how in ("start", "end")]
-        return np.column_stack(ends).astype(str)
-    shortest = min(index[1:] - index[:-1], default=pd.Timedelta(0))
-    if len(index) > 2 and shortest >= pd.Timedelta(days=365):
-        return _days_of_years(np.array([date.year for date in index]))
-    if shortest >= pd.Timedelta(days=28):
-        return _days_of_months(np.array([100 * date.year + date.month for date in index]))
-    return np.array([[f"{d.year:04d}-{d.month:02d}-{d.day:02d}"] * 2 for d in index])
 
 
 def _days_of_steps(steps: Steps, positions: np.ndarray) -> np.ndarray:
@@ -378,7 +279,7 @@ def _cube_rows(
     freq = read_time(y)[1].freq
     y, y_steps = sites.read_steps(without_flagged(y))
     if schema is None:
-        names = _chosen(features, list(cubes.data_vars), [], target)
+        names = _feature_names(features, list(cubes.data_vars), [], target)
         schema = Schema.of_cubes(cubes, names, freq, max_missing)
     cubes = schema.cubes(cubes)
     leader, steps = sites.read_steps(sites.leading(cubes))

@@ -63,21 +63,24 @@ class ReliefF(_Selector):
     def _rank(self, problem: Problem) -> Ranking:
         check_count("n_neighbors", self.n_neighbors)
         x = problem.x / np.ptp(problem.x, axis=0)
-        return by_weight((self._separation if problem.classes else self._tracking)(problem, x))
+        weigh = self._weights_for_classes if problem.classes else self._weights_for_quantity
+        return by_weight(weigh(problem, x))
 
-    def _tracking(self, problem: Problem, x: np.ndarray) -> np.ndarray:
+    def _weights_for_quantity(self, problem: Problem, x: np.ndarray) -> np.ndarray:
         if not self.sigma > 0:
             raise OptionError(f"sigma={self.sigma!r} must be above 0.")
         found = problem.nearest(x, self.n_neighbors)
         rank = np.arange(1, self.n_neighbors + 1)
         influence = (found >= 0) * np.exp((1 - rank**2) / self.sigma**2)
         influence = influence / influence.sum(axis=1, keepdims=True)
-        differs = influence * problem.gap(np.arange(len(x))[:, None], found) / np.ptp(problem.y)
+        differs = (
+            influence * problem.difference(np.arange(len(x))[:, None], found) / np.ptp(problem.y)
+        )
         alike = influence - differs
         contrast = differs / max(differs.sum(), 1e-12) - alike / max(alike.sum(), 1e-12)
-        return _summed_gaps(x, found, contrast)
+        return _summed_differences(x, found, contrast)
 
-    def _separation(self, problem: Problem, x: np.ndarray) -> np.ndarray:
+    def _weights_for_classes(self, problem: Problem, x: np.ndarray) -> np.ndarray:
         prior = np.bincount(problem.y) / len(x)
         weights = np.zeros(x.shape[1])
         for label, share in enumerate(prior):
@@ -85,11 +88,11 @@ class ReliefF(_Selector):
             found = problem.nearest(x, self.n_neighbors, np.flatnonzero(members))
             pull = np.where(members, -1, share / (1 - prior[problem.y]))
             pull /= len(x) * np.maximum((found >= 0).sum(axis=1), 1)
-            weights += _summed_gaps(x, found, (found >= 0) * pull[:, None])
+            weights += _summed_differences(x, found, (found >= 0) * pull[:, None])
         return weights
 
 
-def _summed_gaps(x: np.ndarray, found: np.ndarray, pair_weights: np.ndarray) -> np.ndarray:
+def _summed_differences(x: np.ndarray, found: np.ndarray, pair_weights: np.ndarray) -> np.ndarray:
     pairs = zip(found.T, pair_weights.T, strict=True)
     return np.sum([weight @ np.abs(x - x[rows]) for rows, weight in pairs], axis=0)
 
@@ -180,7 +183,7 @@ def nca_objective(problem: Problem, penalty: float) -> Callable[[np.ndarray], tu
     """The loss and its gradient as a function of the squared weights."""
     rows = np.arange(len(problem.x))
     columns = np.ascontiguousarray(problem.x.T, np.float32)
-    losses = problem.gap(rows[:, None], rows).astype(np.float32)
+    losses = problem.difference(rows[:, None], rows).astype(np.float32)
     barred = np.where(problem.groups[:, None] == problem.groups, np.float32(np.inf), np.float32(0))
     chance, scratch = np.empty_like(losses), np.empty_like(losses)
 

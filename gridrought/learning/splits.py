@@ -13,14 +13,14 @@ from gridrought.errors import InputError, OptionError
 from gridrought.records.periods import read_period, training_size
 
 
-def earliest(time: np.ndarray, train: float, *, what: str = "time steps") -> np.ndarray:
+def earliest(time: np.ndarray, train: float) -> np.ndarray:
     """Mark the rows in the first `train` of the distinct times; one time is never divided.
 
     >>> earliest(np.array([2001, 2002, 2003, 2001, 2002, 2003]), 0.67).tolist()
     [True, True, False, True, True, False]
     """
     steps, step = np.unique(time, return_inverse=True)
-    return step < training_size(len(steps), train, what=what)
+    return step < training_size(len(steps), train)
 
 
 def is_share(train: float | str) -> TypeGuard[float]:

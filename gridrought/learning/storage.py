@@ -304,19 +304,19 @@ def _build_index(levels: list[np.ndarray], names: list[Any]) -> pd.Index:
     return pd.MultiIndex.from_arrays(levels, names=names)
 
 
-def _each(kind: type, values: Any) -> None:
+def _require_all(kind: type, values: Any) -> None:
     """xarray and pandas would spread anything else over the labels, however many there are."""
     if not all(isinstance(value, kind) for value in values):
         raise ValueError(f"a part is not a {kind.__name__}")
 
 
 def _build_dataset(variables: dict[Any, Any], coords: dict[Any, Any], attrs: Any) -> xr.Dataset:
-    _each(xr.Variable, [*variables.values(), *coords.values()])
+    _require_all(xr.Variable, [*variables.values(), *coords.values()])
     return xr.Dataset(variables, coords, attrs)
 
 
 def _build_dataarray(variable: xr.Variable, coords: dict[Any, Any], name: Any) -> xr.DataArray:
-    _each(xr.Variable, [variable, *coords.values()])
+    _require_all(xr.Variable, [variable, *coords.values()])
     return xr.DataArray(variable, coords, name=name)
 
 
@@ -354,7 +354,7 @@ class _Reader:
         self.archive = archive
         self.estimators: list[Any] = []
         self.unread = {member.filename for member in _whole_members(archive)}
-        self.budget, self.in_blocks = Budget(), 0
+        self.budget, self.blocked_bytes = Budget(), 0
         self.builders: dict[str, Any] = _BUILDERS | {
             "array": self.array,
             "blocks": self.blocks,
@@ -407,5 +407,5 @@ class _Reader:
         """In memory for as long as there is room, and from then on lazy."""
         stored = StoredArray.of(self.archive, folder, dtype, chunks)
         self.budget.spend(stored.block_bytes)
-        self.in_blocks += stored.nbytes
-        return stored.loaded() if fits_in_memory(self.in_blocks) else stored.lazy()
+        self.blocked_bytes += stored.nbytes
+        return stored.loaded() if fits_in_memory(self.blocked_bytes) else stored.lazy()

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from gridrought.cube.progress import shows_progress
 from gridrought.cube.tally import count
 from gridrought.display import Part
 from gridrought.errors import InputError, OptionError, choose
-from gridrought.learning.classify.model import ClassModel, hold_out
+from gridrought.learning.classify.holdout import hold_out
+from gridrought.learning.classify.model import ClassModel
 from gridrought.learning.classify.scores import confusion_counts, overall_scores
+from gridrought.learning.columns import Column
 from gridrought.learning.fits import fit_each
 from gridrought.learning.flat_forest import FlatForest
 from gridrought.learning.pipeline import (
@@ -29,15 +31,20 @@ from gridrought.learning.pipeline import (
     forest_bytes,
     transformed,
 )
-from gridrought.learning.samples import MAX_ROWS, Column, Samples, read_samples
+from gridrought.learning.samples import MAX_ROWS, Samples, read_samples
 from gridrought.learning.schema import Features
 from gridrought.learning.selectors import SELECTORS
 from gridrought.learning.splits import BlockedSplit
 from gridrought.records.inputs import public
 
 Names = str | Sequence[str] | None
-Recipe = tuple[str, ...]  # model, balance, reduce
 FOLDS = 3
+
+
+class Combination(NamedTuple):
+    model: str
+    balance: str
+    reduce: str
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -105,7 +112,7 @@ class Classifier(ClassModel):
             "Missing values of features were filled with their median in training: {n}.",
         )
 
-    def _rests_on_data(self, x: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    def _is_unaffected_by_gaps(self, x: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         return np.logical_not(gaps[:, self._is_used].any(axis=1))
 
     @functools.cached_property
@@ -231,15 +238,16 @@ def train_classifier(
     )
     held = hold_out(samples, train, split, seed)
     template = DroughtClassifier(components=components, k=k, method=method, random_state=seed)
-    tried = {r: MODELS[r[0]][: None if tune else 1] for r in itertools.product(*lists)}
-    for settings in (own for recipe, own in tried.items() if recipe[0] == "forest"):
-        size = forest_bytes(len(held.training.y), samples.n_classes, settings)
+    grids = MODELS if tune else {name: settings[:1] for name, settings in MODELS.items()}
+    tried = {Combination(*names): grids[names[0]] for names in itertools.product(*lists)}
+    if any(combination.model == "forest" for combination in tried):
+        size = forest_bytes(len(held.training.y), samples.n_classes, grids["forest"])
         require(3 * size, "The forest")  # with its copies for predicting and saving
     best = _validate(template, tried, held.training, split)
-    recipes = sorted(best, key=lambda recipe: -best[recipe][1])
+    ranked = sorted(best, key=lambda combination: -best[combination][1])
 
-    chosen = dict(zip(["model", "balance", "reduce"], recipes[0], strict=True))
-    template.set_params(**chosen, settings=best[recipes[0]][0])
+    chosen = ranked[0]._asdict()
+    template.set_params(**chosen, settings=best[ranked[0]][0])
     odds = None if template.balance == "none" else _odds(template, held.training, split)
     estimator = template.fit(held.training.x, held.training.y)
     result = Classifier(
@@ -247,13 +255,13 @@ def train_classifier(
     )
     result._count_gaps(samples.x)
     result.report = held.report(result)
-    rows = [{"settings": _spelled(best[r][0]), "validation_f1": best[r][1]} for r in recipes]
+    rows = [{"settings": _spelled(best[one][0]), "validation_f1": best[one][1]} for one in ranked]
     if result.report is not None:
-        others = {recipe: [best[recipe][0]] for recipe in recipes[1:]}
+        others = {combination: [best[combination][0]] for combination in ranked[1:]}
         tables = [result.report.confusion.to_numpy()]
         tables += [t[0] for t in _confusions(template, others, held.training, held.test).values()]
         rows = [row | overall_scores(table) for row, table in zip(rows, tables, strict=True)]
-    result.comparison = pd.DataFrame(rows, pd.MultiIndex.from_tuples(recipes, names=list(chosen)))
+    result.comparison = pd.DataFrame(rows, pd.MultiIndex.from_tuples(ranked, names=list(chosen)))
     return result
 
 
@@ -272,7 +280,7 @@ def _spelled(settings: dict[str, Any]) -> str:
 
 def _blocks(rows: Samples, split: str, most: int) -> Iterator[tuple[Samples, Samples]]:
     """The rows to fit and to check in each fold that has two classes to learn."""
-    groups = rows.station if split == "station" else rows.period
+    groups = rows.station if split == "station" else rows.group
     if (n_groups := len(np.unique(groups))) > 1:
         blocks = BlockedSplit(min(most, n_groups), forward=False)
         for fit, check in blocks.split(rows.x, groups=groups):
@@ -281,31 +289,31 @@ def _blocks(rows: Samples, split: str, most: int) -> Iterator[tuple[Samples, Sam
 
 
 def _odds(template: DroughtClassifier, rows: Samples, split: str) -> np.ndarray:
-    """Factors with which each class is said as often as it is seen, in rows that a fit has not met.
+    """Factors with which each class is predicted as often as it occurs, out of sample.
 
     The classes' own shares would correct too far, since a deep tree hardly feels the balancing.
     """
-    said, seen = np.empty((0, rows.n_classes)), np.zeros(rows.n_classes)
+    predicted, observed = np.empty((0, rows.n_classes)), np.zeros(rows.n_classes)
     for fit, check in _blocks(rows, split, 2):
         model = clone(template).fit(fit.x, fit.y)
         check = check[np.isin(check.y, model.classes_)]
         if len(check.y):
             probability = np.zeros((len(check.y), rows.n_classes))
             probability[:, model.classes_] = model.predict_proba(check.x)
-            said = np.concatenate([said, probability])
-            seen += np.bincount(check.y, minlength=len(seen))
-    odds = np.ones(len(seen))
+            predicted = np.concatenate([predicted, probability])
+            observed += np.bincount(check.y, minlength=len(observed))
+    odds = np.ones(len(observed))
     for _ in range(100):  # iterative scaling; one more row of each class keeps the rare ones near 1
-        odds = (seen + 1) / (1 / (said @ odds) @ said + 1)
+        odds = (observed + 1) / (1 / (predicted @ odds) @ predicted + 1)
     return odds
 
 
 def _validate(
-    template: DroughtClassifier, tried: dict[Recipe, list[Any]], rows: Samples, split: str
-) -> dict[Recipe, tuple[dict[str, Any], float]]:
-    """Each recipe's best settings and their F1, pooled over blocks of the training rows."""
+    template: DroughtClassifier, tried: dict[Combination, list[Any]], rows: Samples, split: str
+) -> dict[Combination, tuple[dict[str, Any], float]]:
+    """Each combination's best settings and their F1, pooled over blocks of the training rows."""
     if sum(map(len, tried.values())) == 1:
-        return {recipe: (settings[0], np.nan) for recipe, settings in tried.items()}
+        return {combination: (settings[0], np.nan) for combination, settings in tried.items()}
     folds = [_confusions(template, tried, *pair) for pair in _blocks(rows, split, FOLDS)]
     if not folds:
         raise InputError(
@@ -313,33 +321,33 @@ def _validate(
             "tuned. Give a longer record, or tune=False and a single combination."
         )
     best = {}
-    for recipe, settings in tried.items():
-        f1 = [overall_scores(table)["f1"] for table in np.sum([f[recipe] for f in folds], axis=0)]
-        best[recipe] = settings[int(np.argmax(f1))], max(f1)
+    for combination, settings in tried.items():
+        pooled = np.sum([fold[combination] for fold in folds], axis=0)
+        f1 = [overall_scores(table)["f1"] for table in pooled]
+        best[combination] = settings[int(np.argmax(f1))], max(f1)
     return best
 
 
 def _confusions(
-    template: DroughtClassifier, tried: dict[Recipe, list[Any]], fit: Samples, check: Samples
-) -> dict[Recipe, list[np.ndarray]]:
-    """A confusion matrix for each recipe and setting. No step is fitted twice."""
+    template: DroughtClassifier, tried: dict[Combination, list[Any]], fit: Samples, check: Samples
+) -> dict[Combination, list[np.ndarray]]:
+    """A confusion matrix for each combination and setting. No step is fitted twice."""
     if not tried:
         return {}
     seed, n_classes = template.random_state, fit.n_classes
     start = Stage(fit.x, fit.y).scaled().selected(template.method, template.k, seed)
+    stages: dict[tuple[str, str], Stage] = {}
+    for balance in dict.fromkeys(one.balance for one in tried):
+        balanced = start.balanced(balance, seed)
+        for reduce in dict.fromkeys(one.reduce for one in tried if one.balance == balance):
+            stages[balance, reduce] = balanced.reduced(reduce, template.components)
 
-    def confusions(job: tuple[Recipe, Stage]) -> list[np.ndarray]:
-        recipe, stage = job
-        found = stage.predictions(recipe[0], tried[recipe], transformed(stage.steps, check.x), seed)
+    def confusions(combination: Combination) -> list[np.ndarray]:
+        stage = stages[combination.balance, combination.reduce]
+        x = transformed(stage.steps, check.x)
+        found = stage.predictions(combination.model, tried[combination], x, seed)
         return [confusion_counts(check.y, predicted, n_classes) for predicted in found]
 
-    jobs = []
-    for balance in dict.fromkeys(recipe[1] for recipe in tried):
-        balanced = start.balanced(balance, seed)
-        for reduce in dict.fromkeys(recipe[2] for recipe in tried if recipe[1] == balance):
-            stage = balanced.reduced(reduce, template.components)
-            jobs += [(recipe, stage) for recipe in tried if recipe[1:] == (balance, reduce)]
-    trees = [job for job in jobs if job[0][0] == "tree"]  # ensembles run threads of their own
-    found = dict(zip((recipe for recipe, _ in trees), fit_each(confusions, trees), strict=True))
-    found |= {job[0]: confusions(job) for job in jobs if job[0] not in found}
-    return {recipe: found[recipe] for recipe in tried}
+    trees = [one for one in tried if one.model == "tree"]  # ensembles run threads of their own
+    found = dict(zip(trees, fit_each(confusions, trees), strict=True))
+    return {one: found[one] if one in found else confusions(one) for one in tried}

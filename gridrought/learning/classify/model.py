@@ -1,7 +1,6 @@
 """What classifiers and rules share: held-out scores, and predictions for tables and cubes."""
 
-import functools
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +10,14 @@ import xarray as xr
 
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.display import Part, Summary
-from gridrought.errors import InputError, OptionError, choose
+from gridrought.errors import InputError
 from gridrought.learning.classify.scores import ClassReport, class_report
+from gridrought.learning.columns import Column
 from gridrought.learning.labels import Classes
-from gridrought.learning.samples import Column, Samples, read_samples
+from gridrought.learning.samples import Samples, read_samples
 from gridrought.learning.schema import Features, Schema, as_cubes, as_frame
-from gridrought.learning.splits import earliest, is_share, some_stations, up_to
 from gridrought.records.inputs import public
-from gridrought.records.provenance import provenance, refuse_foresight
+from gridrought.records.provenance import provenance
 from gridrought.records.timeaxis import time_dim
 
 CLASS_DIM = "drought_class"
@@ -43,7 +42,7 @@ class ClassModel(Summary):
         """Each row's position among the classes, and its probability of each."""
         raise NotImplementedError
 
-    def _rests_on_data(self, x: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    def _is_unaffected_by_gaps(self, x: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Which rows have a class that owes nothing to the values marked in `gaps`."""
         raise NotImplementedError
 
@@ -215,7 +214,7 @@ class ClassModel(Summary):
             gaps = missing & [name not in self.schema.fixed for name in self.schema.names]
             doubtful = known & gaps.any(axis=1)
             if doubtful.any():
-                known[doubtful] = self._rests_on_data(x[doubtful], gaps[doubtful])
+                known[doubtful] = self._is_unaffected_by_gaps(x[doubtful], gaps[doubtful])
             if self.schema.fixed:
                 self._count_gaps(x[known & missing.any(axis=1)])
         if len(x) and known.all():
@@ -249,77 +248,3 @@ class ClassModel(Summary):
             "predicted": np.append(self.labels.codes, np.nan)[number].reshape(shape),
             "probability": probability.reshape(*shape, -1).swapaxes(-1, -2),
         }
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Samples, and which of them train."""
-
-    samples: Samples
-    trains: np.ndarray
-    text: str
-
-    @functools.cached_property
-    def training(self) -> Samples:
-        return self.samples[self.trains]
-
-    @property
-    def test(self) -> Samples:
-        return self.samples[~self.trains]
-
-    @property
-    def description(self) -> dict[str, Any]:
-        """The fields of a `ClassModel` that come from the data."""
-        rows = self.training
-        text = f"Trained on {len(rows.y):,} rows"
-        if self.samples.draw:
-            text += f", from {self.samples.draw} that max_rows allows"
-        return {
-            "schema": rows.schema,
-            "labels": rows.classes,
-            "majority": int(np.bincount(rows.y).argmax()),
-            "training": f"{text}.",
-            "fitted_through": rows.fitted_through,
-        }
-
-    def report(self, model: ClassModel) -> ClassReport | None:
-        if self.trains.all():
-            return None
-        return model._score(self.text, self.test, model.classes)
-
-
-def hold_out(samples: Samples, train: float | str, split: str, seed: int) -> HeldOut:
-    """Hold out the last steps, or some of the stations; nothing if `train` is 1."""
-    by_station = choose("split", split, ["time", "station"]) == "station"
-    if train == 1:
-        trains, which = np.ones(len(samples.y), bool), ""
-    elif by_station:
-        trains = some_stations(samples.station, train, seed)
-        which = f"{len(np.unique(samples.station[~trains]))} stations"
-    else:
-        trains, which = _earlier(samples, train)
-    held = HeldOut(samples, trains, f"{(~trains).sum():,} held-out rows ({which})")
-    if len(np.unique(held.training.y)) < 2:
-        assert samples.classes is not None
-        raise InputError(
-            f"Every training row is of the class {samples.classes.names[held.training.y[0]]!r}. "
-            "Give a record with at least two classes in its training part."
-        )
-    return held
-
-
-def _earlier(samples: Samples, train: float | str) -> tuple[np.ndarray, str]:
-    """Which rows come before the held-out times, and those times in words."""
-    days = samples.days
-    if is_share(train):
-        trains = earliest(samples.step, train)
-    elif days is None:
-        raise OptionError(f"train={train!r} needs rows with dates. Give a share, such as 0.8.")
-    else:
-        trains = up_to(days[:, 0], train)[samples.step]
-    later = samples.step[~trains]
-    ends: Iterable[str] = [] if samples.times is None else samples.times[[later.min(), later.max()]]
-    if days is not None:
-        first_held = str(days[later.min(), 0])
-        refuse_foresight(samples.attributes, first_held, "hold out none (train=1)")
-    return trains, " to ".join(dict.fromkeys(ends)) or "the last of the table, which has no times"

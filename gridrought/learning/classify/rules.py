@@ -10,10 +10,12 @@ import xarray as xr
 from gridrought.cube.progress import shows_progress
 from gridrought.display import Part
 from gridrought.errors import OptionError
-from gridrought.learning.classify.model import ClassModel, hold_out
+from gridrought.learning.classify.holdout import hold_out
+from gridrought.learning.classify.model import ClassModel
 from gridrought.learning.classify.ruleset import Rule, rules_of_tree, votes, winners
 from gridrought.learning.classify.tree import Interval, Node, grow_tree
-from gridrought.learning.samples import MAX_ROWS, Column, read_samples
+from gridrought.learning.columns import Column
+from gridrought.learning.samples import MAX_ROWS, read_samples
 from gridrought.learning.schema import Features
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count, check_number
@@ -78,7 +80,7 @@ class Rules(ClassModel):
         total /= total.sum(axis=1, keepdims=True)
         return number, total
 
-    def _rests_on_data(self, x: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    def _is_unaffected_by_gaps(self, x: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Where no values in the gaps could outvote the class, or undo the default."""
         sure = votes(self.rules, x, len(self.classes))
         rivals = votes(self.rules, x, len(self.classes), gaps_pass=True)

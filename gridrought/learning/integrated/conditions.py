@@ -120,16 +120,16 @@ class Conditions:
             # A month that never rains has no range to be placed in, yet its drought is knowable.
             values = np.where(is_flat[:, [month - 1]], np.float32(_NEUTRAL), features[:, rows])
             if self.calibrates is not None:
-                values = standardized(values, values[:, self.calibrates[rows]])
+                values = standardized_by(values, values[:, self.calibrates[rows]])
             features[:, rows] = values
         return {"features": features}
 
 
-def standardized(values: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def standardized_by(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Along axis 1. Two extreme years set a condition index's range, so cells differ without it."""
-    known = ~np.isnan(usual)
+    known = ~np.isnan(reference)
     count = known.sum(axis=1, keepdims=True, dtype=np.float32)
     with np.errstate(invalid="ignore", divide="ignore"):
-        mean = np.where(known, usual, 0).sum(axis=1, keepdims=True) / count
-        variance = np.where(known, (usual - mean) ** 2, 0).sum(axis=1, keepdims=True) / count
+        mean = np.where(known, reference, 0).sum(axis=1, keepdims=True) / count
+        variance = np.where(known, (reference - mean) ** 2, 0).sum(axis=1, keepdims=True) / count
     return (values - mean) / np.sqrt(np.maximum(variance, 1e-6))

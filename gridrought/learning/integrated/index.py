@@ -131,8 +131,9 @@ def _trained(
     panel, values = training.panel, training.panel.values_of(target)
     fits = trainer.fit(panel, values, training.zone_names)
     candidates = {"integrated": [best_of(own) for own in fits]}
-    for n, name in enumerate(trainer.methods if len(trainer.methods) > 1 else ()):
-        candidates[f"{trainer.model} on {name}"] = [own[n] if own else None for own in fits]
+    if len(trainer.methods) > 1:
+        for n, name in enumerate(trainer.methods):
+            candidates[f"{trainer.model} on {name}"] = [own[n] if own else None for own in fits]
     features, scale = training.features, int(target.attrs.get("scale", scale))
     with uncounted():
         fixed = composites(training.at_sites, scale, features.calibration, features.max_missing)

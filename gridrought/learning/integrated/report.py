@@ -10,7 +10,7 @@ import xarray as xr
 from gridrought.analysis.events import drought_stats
 from gridrought.analysis.scores import scores
 from gridrought.errors import InputError
-from gridrought.learning.integrated.conditions import standardized
+from gridrought.learning.integrated.conditions import standardized_by
 from gridrought.learning.integrated.matching import QuantileMatching
 from gridrought.learning.integrated.model import predict_zones
 from gridrought.learning.integrated.panel import Panel
@@ -35,10 +35,10 @@ def compare(
     """The tables that set the `candidates` beside the `fixed` indices, on the same rows."""
     own = {name: _predicted(models, panel) for name, models in candidates.items()}
     raw = {name: panel.values_of(index) for name, index in fixed.items()}
-    lines = {name: rescaled(values, target, panel) for name, values in raw.items()}
+    rivals = {name: rescaled(values, target, panel) for name, values in raw.items()}
     if match_quantiles:
-        lines = {name: matched(values, target, panel) for name, values in lines.items()}
-    estimates = own | lines
+        rivals = {name: matched(values, target, panel) for name, values in rivals.items()}
+    estimates = own | rivals
     names, rows = comparable(estimates, target, panel)
     estimates = {name: estimates[name] for name in names}
 
@@ -88,7 +88,8 @@ def rescaled(values: np.ndarray, target: np.ndarray, panel: Panel) -> np.ndarray
     values = values.copy()
     for month in np.unique(panel.steps.month):
         rows = panel.steps.month == month
-        values[rows] = standardized(values[None, rows], values[None, rows & panel.trains.any(1)])[0]
+        training = rows & panel.trains.any(axis=1)
+        values[rows] = standardized_by(values[None, rows], values[None, training])[0]
     group = panel.zone * 12 + panel.steps.month[:, None] - 1
     used = panel.trains & np.isfinite(values + target)
 

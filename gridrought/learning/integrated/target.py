@@ -19,7 +19,7 @@ MAX_LAG = 12
 
 def computable(data: xr.Dataset, names: Sequence[str]) -> list[str]:
     """Those of the indices whose variables `data` has."""
-    return [n for n in names if all(data.keys() & set(any_) for any_ in make_index(n).inputs)]
+    return [n for n in names if all(data.keys() & set(either) for either in make_index(n).inputs)]
 
 
 def target_inputs(observed: xr.Dataset) -> xr.Dataset:
@@ -30,7 +30,9 @@ def target_inputs(observed: xr.Dataset) -> xr.Dataset:
             f"The target holds {listed(list(observed.data_vars))}. Give observations of pr, pr and "
             "pet, or sm, or one finished index as a DataArray."
         )
-    usable = [variable for name in names for any_ in make_index(name).inputs for variable in any_]
+    usable = [
+        variable for name in names for either in make_index(name).inputs for variable in either
+    ]
     return observed[[variable for variable in dict.fromkeys(usable) if variable in observed]]
 
 

@@ -79,8 +79,8 @@ def prepare(
     base, observed = sources.data, sources.observed
     inputs = condition_inputs(base)
     leader = base[next(iter(inputs.values()))]
-    seen = observed if isinstance(observed, xr.DataArray) else sites.leading(observed)
-    period = training_period(leader, seen, train if split == "time" else None)
+    target = observed if isinstance(observed, xr.DataArray) else sites.leading(observed)
+    period = training_period(leader, target, train if split == "time" else None)
     if split == "time":
         _refuse_late_fits(sources, zones, period)
     calibration = Period((int(leader[time_dim(leader)].dt.year.min()),), period.last)
@@ -90,7 +90,7 @@ def prepare(
     places = sites.has_values(leader)
     with uncounted():
         zoned, zone_names = zone_map(zones, until(base, period), places)
-    has_target = sites.has_values(until(seen, period))
+    has_target = sites.has_values(until(target, period))
     cells = sites.cells_under(has_target, places)
     sites.count_unpaired(has_target, cells)
     zone = np.append(zoned.values.ravel(), -1)[cells.values.ravel()]

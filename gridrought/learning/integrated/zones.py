@@ -151,7 +151,8 @@ class ZoneTrainer:
         jobs = [(own, method) for own in [*rows, pooled] if own for method in self.methods]
         options = self.k, self.model, self.match_quantiles, self.seed
         fitted = iter(fit_each(lambda job: job[0].fit(job[1], *options), jobs))
-        *models, fallback = [[next(fitted) for _ in self.methods if own] for own in [*rows, pooled]]
+        models = [[next(fitted) for _ in self.methods] if own else [] for own in rows]
+        fallback = list(fitted)  # those of the pooled rows, if any
         return [own or fallback for own in models]
 
     def _rows(self, panel: Panel, target: np.ndarray, places: np.ndarray) -> ZoneRows | None:

@@ -41,7 +41,7 @@ class Problem:
         """The target as columns: itself, or one indicator for each class."""
         return np.eye(self.y.max() + 1)[self.y] if self.classes else self.y[:, None]
 
-    def gap(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def difference(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """How far apart the targets of two sets of rows are."""
         a, b = self.y[first], self.y[second]
         return (a != b).astype(float) if self.classes else np.abs(a - b)

@@ -13,7 +13,8 @@ from gridrought.cube.progress import shows_progress
 from gridrought.cube.tally import count
 from gridrought.display import Part, Summary
 from gridrought.errors import InputError, OptionError, choose
-from gridrought.learning.samples import MAX_ROWS, Column, Samples, read_samples
+from gridrought.learning.columns import Column
+from gridrought.learning.samples import MAX_ROWS, Samples, read_samples
 from gridrought.learning.schema import Features
 from gridrought.learning.selection.ranking import RankingSelector
 from gridrought.learning.selectors import SELECTORS, make_selector
@@ -167,7 +168,7 @@ def select_features(
     >>> sorted(gd.select_features(x, x.b * x.d, method="nca", k=2).selected)
     ['b', 'd']
     """
-    given = locals()
+    given = locals()  # each selector's own options go to it under the names that they have here
     of_any = {field.name for kind in SELECTORS.values() for field in dataclasses.fields(kind)}
     options = {name: given[name] for name in sorted(of_any - {"k"}) if given.get(name) is not None}
     selector = make_selector(method, k=k, seed=seed, **options)
@@ -203,7 +204,7 @@ def select_features(
     anomalies = _takes_anomalies(samples, anomalies)
     if anomalies:
         samples = dataclasses.replace(samples, x=_anomalies(samples))
-    groups = samples.period if len(np.unique(samples.period)) > 2 else None
+    groups = samples.group if len(np.unique(samples.group)) > 2 else None
     table = np.nan_to_num(samples.x)
     if all(isinstance(name, str) for name in samples.schema.names):
         table = pd.DataFrame(table, columns=samples.schema.names)
@@ -221,7 +222,7 @@ def select_features(
 
 
 def _takes_anomalies(samples: Samples, asked: bool | None) -> bool:
-    """An index has no climate. Raw features mostly tell theirs, which hides what they say of it."""
+    """An index is free of place and season, which dominate raw features and hide their signal."""
     days = np.empty(0, str) if samples.days is None else samples.days[samples.step, 0]
     is_long = len(pd.unique(days.astype("U4"))) >= MIN_YEARS
     if asked is None:
