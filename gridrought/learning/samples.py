@@ -255,10 +255,15 @@ def _days_of_steps(steps: Steps, positions: np.ndarray) -> np.ndarray:
     return np.array([[(steps.label(n) + "-01-01")[:10], steps.last_day(n)] for n in positions])
 
 
-def _is_variable_of(cubes: xr.Dataset, array: xr.DataArray) -> bool:
-    if array.name not in cubes.data_vars or cubes[array.name].dtype != array.dtype:
-        return False
-    return cubes[array.name].reset_coords(drop=True).equals(array.reset_coords(drop=True))
+def _name_among(cubes: xr.Dataset, array: xr.DataArray) -> Hashable | None:
+    """The variable of `cubes` that `array` is, if any. `as_cubes` has named each scale apart."""
+    name = array.name
+    if name not in cubes.data_vars and "scale" in array.coords and not array["scale"].ndim:
+        name = f"{name or 'x'}_{array['scale'].item()}"
+    if name not in cubes.data_vars or cubes[name].dtype != array.dtype:
+        return None
+    is_same = cubes[name].reset_coords(drop=True).equals(array.reset_coords(drop=True))
+    return name if is_same else None
 
 
 def _cube_rows(
@@ -274,8 +279,7 @@ def _cube_rows(
     y = cubes[target] if target else y
     if not isinstance(y, xr.DataArray):
         raise InputError(f"With cubes the target must be a DataArray, not {type(y).__name__}.")
-    if target is None and _is_variable_of(cubes, y):  # as in f(data, data.label)
-        target = y.name
+    target = target or _name_among(cubes, y)  # as in f(data, data.label)
     freq = read_time(y)[1].freq
     y, y_steps = sites.read_steps(without_flagged(y))
     if schema is None:

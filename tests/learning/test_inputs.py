@@ -180,6 +180,8 @@ def test_a_target_taken_from_the_cubes_is_not_a_feature(data):
     assert sorted(ranked.index) == ["pr", "tas"]
     later = gd.select_features(cubes, cubes.ndvi.shift(time=-1), method="correlation").ranking
     assert "ndvi" in later.index
+    spi = gd.spi(data.pr, scale=[1, 3])
+    assert gd.select_features(spi, spi.sel(scale=3), method="correlation").selected == ["spi_1"]
 
 
 @pytest.mark.parametrize(
