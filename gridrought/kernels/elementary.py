@@ -150,3 +150,10 @@ def normal_tail(z: Any) -> Any:
     inverse = 1 / (size + 4)
     ratio = polynomial((size - 4) * inverse, _normal_terms(z)) * inverse
     return copysign(exp(-0.5 * size * size) * ratio, -z)
+
+
+@inline
+def normal_cdf(z: Any) -> Any:
+    """The probability that a standard normal lies below z."""
+    tail = abs(normal_tail(z))
+    return where(z > 0, 1 - tail, tail)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gridrought.kernels.compile import inline, kernel
-from gridrought.kernels.elementary import normal_tail
+from gridrought.kernels.elementary import normal_cdf
 from gridrought.kernels.simd import (
     LANES,
     any_lane,
@@ -170,8 +170,7 @@ def _share_below(
         else:
             scores[i] = 9 if node else -9
     score = load(scores)
-    tail = where(abs(score) < 9, abs(normal_tail(score)), 0)
-    return where(score < 0, tail, 1 - tail)
+    return where(abs(score) < 9, normal_cdf(score), single(score > 0))
 
 
 @kernel
@@ -240,9 +239,8 @@ def mean_losses(
         number = splat(0)
         for row in range(observed.shape[1]):
             outcome = load(observed, tile, row, lead)
-            both = load(forecasts, tile, row, lead, 0, 0) + load(
-                forecasts, tile, row, lead, other, 0
-            )
+            first = load(forecasts, tile, row, lead, 0, 0)
+            both = first + load(forecasts, tile, row, lead, other, 0)
             is_shared = both + outcome == both + outcome
             number += double(is_shared)
             for side in range(2):
@@ -251,9 +249,8 @@ def mean_losses(
                 miss = load(forecasts, tile, row, lead, own, 2) - single(outcome <= threshold)
                 crps = load(forecasts, tile, row, lead, own, 1)
                 for k, loss in enumerate((error * error, crps, miss * miss)):
-                    total = load(out, side, tile, lead, other, k) + double(
-                        where(is_shared, loss, 0)
-                    )
+                    counted = double(where(is_shared, loss, 0))
+                    total = load(out, side, tile, lead, other, k) + counted
                     store(total, out, side, tile, lead, other, k)
         for side, k in np.ndindex(2, 3):
             store(load(out, side, tile, lead, other, k) / number, out, side, tile, lead, other, k)

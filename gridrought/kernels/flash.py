@@ -3,8 +3,8 @@
 import numpy as np
 
 from gridrought.kernels.compile import inline, kernel
-from gridrought.kernels.elementary import normal_tail
-from gridrought.kernels.simd import load, store, where
+from gridrought.kernels.elementary import normal_cdf
+from gridrought.kernels.simd import load, store
 
 FIELDS = ("start", "onset", "duration", "severity", "speed", "peak", "cut_end")
 ONSET, HELD = 1, 2
@@ -18,8 +18,7 @@ def to_percentiles(scores: np.ndarray) -> None:
     for tile in range(len(scores)):
         for row in range(scores.shape[1]):
             score = load(scores, tile, row)
-            tail = abs(normal_tail(score))
-            store(100 * where(score > 0, 1 - tail, tail) + 0 * score, scores, tile, row)
+            store(100 * normal_cdf(score) + 0 * score, scores, tile, row)
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gridrought.kernels.compile import inline, kernel
-from gridrought.kernels.elementary import log, log_tail_score, normal_tail
+from gridrought.kernels.elementary import log, log_tail_score, normal_cdf
 from gridrought.kernels.simd import (
     LANES,
     any_lane,
@@ -20,12 +20,6 @@ from gridrought.kernels.simd import (
     store,
     where,
 )
-
-
-@inline
-def _below(z: Any) -> Any:
-    tail = normal_tail(z)
-    return where(z > 0, 1 + tail, tail)
 
 
 @inline
@@ -117,11 +111,11 @@ def mix_in_zeros(values: np.ndarray, shares: np.ndarray, place: float, bounds: n
         less, more = q - load(shares, 0, group), load(shares, 2, group) - q
         for year in range(values.shape[1]):
             lower, middle = load(bounds, 0, group, year), load(bounds, 1, group, year)
-            upper, wet = load(bounds, 2, group, year), _below(middle)
+            upper, wet = load(bounds, 2, group, year), normal_cdf(middle)
             is_zero = load(values, group, year) <= 0
             by_share, by_fit = where(is_zero, place, 1 - wet), where(is_zero, 0, 1 - q)
-            down = where(is_zero, 0, by_fit * (wet - _below(lower)))
-            up = where(is_zero, 0, by_fit * (_below(upper) - wet))
+            down = where(is_zero, 0, by_fit * (wet - normal_cdf(lower)))
+            up = where(is_zero, 0, by_fit * (normal_cdf(upper) - wet))
             p = where(is_zero, q * place, q + by_fit * wet)
             down = sqrt(down * down + (by_share * less) * (by_share * less))
             up = sqrt(up * up + (by_share * more) * (by_share * more))
@@ -157,14 +151,14 @@ def finish(
             for between in limits:
                 limit = where(shown <= between, between, limit)
             usual = minimum(upper - middle, middle - lower) / width  # the other may be open
-            pull = single(1) if fitted[0] <= year < fitted[1] else 1 / (1 + usual * usual)
-            gap = limit - sign * middle * pull
-            reach = where(sign * gap > 0, upper - middle, middle - lower) * sqrt(pull)
+            shrink = single(1) if fitted[0] <= year < fitted[1] else 1 / (1 + usual * usual)
+            gap = limit - sign * middle * shrink
+            reach = where(sign * gap > 0, upper - middle, middle - lower) * sqrt(shrink)
             blank, distance = shown - shown, width * gap / maximum(1e-6, reach)
             if likely.size:
                 mean, deviation = load(likely, 0, group, year), load(likely, 1, group, year)
                 distance = where(mean == mean, (limit - sign * mean) / deviation, distance)
-            store(_below(distance) + blank, bounds, 1, group, year)
+            store(normal_cdf(distance) + blank, bounds, 1, group, year)
             # An index at its clip stands for anything beyond, so that side is open too.
             lower = minimum(maximum(-clip, lower), sign * shown)
             upper = maximum(minimum(clip, upper), sign * shown)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from gridrought.kernels import elementary, tiles, windows
+from gridrought.kernels import elementary, intervals, tiles, windows
 from gridrought.kernels.simd import LANES, load, store
 from tests.helpers import window_sums
 
@@ -31,6 +31,14 @@ def test_elementary_functions(dtype, tolerance):
     np.testing.assert_allclose(out[1], np.exp(exact[1]), tolerance)
     np.testing.assert_allclose(out[2], -special.ndtri(exact[2]), 0, tolerance)
     np.testing.assert_allclose(out[3], special.ndtr(exact[3]), tolerance)
+
+
+def test_a_score_on_a_class_limit_is_as_likely_on_either_side():
+    bounds = np.repeat(np.float32([-1.5, -1, -0.5]), LANES).reshape(3, 1, 1, LANES)
+    index, limits = np.full((1, 1, LANES), -1.05, np.float32), np.float32([1, -1, -1.5])
+    no_table = np.empty((0, 0, 0, 0), np.float32)
+    intervals.finish(index, (0, 1), limits, 1.0, 1.64, 3.09, no_table, bounds)
+    np.testing.assert_allclose(bounds[1], 0.5, 1e-6)
 
 
 @given(st.integers(1, 60), st.integers(1, 48), st.integers(0, 100))
