@@ -36,6 +36,20 @@ _STRETCH, _KNEE = 0.3, 3.5  # found by search, for the smallest error with ten t
 _ROW = -(-2 * TERMS // LANES) * LANES
 
 
+def fit_smooth_factor(
+    design: np.ndarray, shape: np.ndarray, ratio: np.ndarray, tail: np.ndarray
+) -> np.ndarray:
+    """The coefficients of the columns of `design` that give G, with the least error in z."""
+    from scipy import special
+
+    decay, score = np.exp(-shape * (ratio - 1 - np.log(ratio))), special.ndtri(tail)
+    weight = decay * np.exp(score**2 / 2) * np.where(abs(score) < 5.2, 1, 0.2)
+    # The ridge keeps coefficients small, so that float32 can evaluate them.
+    ridge = 3e-7 * np.eye(design.shape[1])
+    target = np.pad(tail / decay * weight, (0, len(ridge)))
+    return np.linalg.lstsq(np.vstack([design * weight[:, None], ridge]), target)[0]
+
+
 def _fit_piece(piece: int, is_upper: bool) -> np.ndarray:
     """G's coefficients as quadratics in the place within one piece of the shape axis."""
     from scipy import special
@@ -54,14 +68,8 @@ def _fit_piece(piece: int, is_upper: bool) -> np.ndarray:
     distance = _KNEE * bounded / (1 - bounded) / stretch
     ratio = (1 + distance / 2) ** 2 if is_upper else 1 - distance
     tail = (special.gammaincc if is_upper else special.gammainc)(shape, shape * ratio)
-    decay = np.exp(-shape * (ratio - 1 - np.log(ratio)))
-    score = special.ndtri(tail)
-    weight = decay * np.exp(score**2 / 2) * np.where(abs(score) < 5.2, 1, 0.2)  # error in z
     design = np.polynomial.polynomial.polyvander2d(place, 2 * bounded - 1, (2, TERMS - 1))
-    # The ridge keeps coefficients small, so that float32 can evaluate them.
-    design = np.vstack([design * weight[:, None], 3e-7 * np.eye(3 * TERMS)])
-    target = np.concatenate([tail / decay * weight, np.zeros(3 * TERMS)])
-    return np.linalg.lstsq(design, target)[0].reshape(3, TERMS)
+    return fit_smooth_factor(design, shape, ratio, tail).reshape(3, TERMS)
 
 
 @functools.cache
@@ -79,7 +87,7 @@ _table = by_precision(_fit_table, _fit_table)
 
 @inline
 def workspace() -> Any:
-    """Memory for `prepare`: (2 TERMS, LANES) of coefficients, and room to turn them in."""
+    """Memory for `prepare`: (2 TERMS, LANES) of coefficients, and room to transpose them."""
     return np.empty((2 * TERMS, LANES), np.float32), np.empty((LANES, _ROW), np.float32)
 
 

@@ -10,7 +10,14 @@ import numpy as np
 
 from gridrought.kernels.compile import inline, kernel
 from gridrought.kernels.elementary import exp
-from gridrought.kernels.incomplete_gamma import MIN_SHAPE, deviance, gamma_tail, prepare, workspace
+from gridrought.kernels.incomplete_gamma import (
+    MIN_SHAPE,
+    deviance,
+    fit_smooth_factor,
+    gamma_tail,
+    prepare,
+    workspace,
+)
 from gridrought.kernels.simd import (
     LANES,
     any_lane,
@@ -40,18 +47,15 @@ def _fit_side(is_upper: bool) -> np.ndarray:
     if is_upper:
         of, inverse = special.gammaincc, special.gammainccinv
     tail = of(shape, shape) * special.erfc(6 * reach**1.5)
-    ratio, score = inverse(shape, tail) / shape, special.ndtri(tail)
+    ratio = inverse(shape, tail) / shape
     near, far = (root + _STRETCH) * abs(ratio - 1), _KNEE * np.maximum(1 + np.sqrt(ratio), 2)
-    decay = np.exp(-shape * (ratio - 1 - np.log(ratio)))
-    weight = decay * np.exp(score**2 / 2) * np.where(abs(score) < 5.2, 1, 0.2)  # error in z
     degrees = (_DISTANCE_TERMS - 1, _SHAPE_TERMS - 1)
     terms = np.polynomial.polynomial.polyvander2d(
         (near - far) / (near + far), 2 * place - 1, degrees
     )
     terms *= np.add.outer(range(_DISTANCE_TERMS), range(_SHAPE_TERMS)).ravel() <= _TOTAL_DEGREE
-    terms = np.vstack([terms * weight[:, None], 3e-7 * np.eye(terms.shape[1])])
-    target = np.pad(tail / decay * weight, (0, terms.shape[1]))
-    return np.linalg.lstsq(terms, target)[0].reshape(_DISTANCE_TERMS, _SHAPE_TERMS)[::-1, ::-1]
+    coefficients = fit_smooth_factor(terms, shape, ratio, tail)
+    return coefficients.reshape(_DISTANCE_TERMS, _SHAPE_TERMS)[::-1, ::-1]
 
 
 @functools.cache
