@@ -14,14 +14,14 @@ def coincide(dry: np.ndarray, hot: np.ndarray, slots: np.ndarray, out: np.ndarra
     """Fill `out` (TOTALS, tiles, LANES). A condition holds where its value is above zero.
 
     `slots` (seasons, years) has each step's row, or -1. Chance is reckoned within each season. The
-    variance is that of the count beyond chance, when the years of one series are turned round.
+    variance is that of the count beyond chance, over circular shifts of one series' years.
     """
     seasons, years = slots.shape
     a, b = aligned((years, LANES), np.float32), aligned((2 * years, LANES), np.float32)
-    turned = aligned((years, LANES), np.float64)
+    by_shift = aligned((years, LANES), np.float64)
     for tile in range(len(dry)):
         n_valid = n_dry = n_hot = n_both = expected = variance = splat(0)
-        turned[:] = 0
+        by_shift[:] = 0
         for season in range(seasons):
             n = of_dry = of_hot = splat(0)
             for year in range(years):
@@ -46,15 +46,17 @@ def coincide(dry: np.ndarray, hot: np.ndarray, slots: np.ndarray, out: np.ndarra
                 store(where(p == p, p - usual_dry, 0), a, year)
                 store(q, b, year)
                 store(q, b, year + years)
-            for turn in range(1, years):
+            for shift in range(1, years):
                 own = later = single(0)  # two sums, so that neither waits for the other
                 for year in range(years):
-                    own, later = later, own + load(a, year) * load(b, year + turn)
-                store(load(turned, turn) + double(own + later), turned, turn)
+                    own, later = later, own + load(a, year) * load(b, year + shift)
+                store(load(by_shift, shift) + double(own + later), by_shift, shift)
         mean = splat(0)
-        for turn in range(1, years):
-            mean += load(turned, turn) / (years - 1)
-        for turn in range(1, years):
-            variance += (load(turned, turn) - mean) * (load(turned, turn) - mean) / (years - 2)
+        for shift in range(1, years):
+            mean += load(by_shift, shift) / (years - 1)
+        for shift in range(1, years):
+            variance += (
+                (load(by_shift, shift) - mean) * (load(by_shift, shift) - mean) / (years - 2)
+            )
         for place, total in enumerate((n_valid, n_dry, n_hot, n_both, expected, variance)):
             store(total, out, place, tile)

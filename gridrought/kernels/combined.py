@@ -17,19 +17,19 @@ def _next_class(
     spi1: Any, spi3: Any, soil: Any, plants: Any, before: Any, held: Any, most_holds: float
 ) -> Any:
     """The class, and how often it has now been held. Later rules here override earlier ones."""
-    is_short = (spi1 <= -2) | (spi3 <= -1)
+    lacks_rain = (spi1 <= -2) | (spi3 <= -1)
     was_normal = (before == _NONE) | (before == _RECOVERY)
     was_warning = (before == _WARNING) | (before == _SOIL_RECOVERY)
     was_alert = (before == _ALERT) | (before == _VEGETATION_RECOVERY)
     holds_soil = was_warning & (soil <= 0) & (soil > -1) & (held < most_holds) & ~(plants <= -1)
     holds_plants = was_alert & (plants <= 0) & (plants > -1) & (held < most_holds)
 
-    now = where(is_short, _WATCH, where(was_normal, single(_NONE), _RECOVERY))
+    now = where(lacks_rain, _WATCH, where(was_normal, single(_NONE), _RECOVERY))
     now = where(holds_soil, where(soil <= -0.5, single(_WARNING), _SOIL_RECOVERY), now)
     is_wet_again = was_normal & (spi3 > 0) & (spi1 > 0.5)
     now = where(soil <= -1, where(is_wet_again, single(_NONE), _WARNING), now)
     now = where(holds_plants, where(plants <= -0.5, single(_ALERT), _VEGETATION_RECOVERY), now)
-    has_other_cause = was_normal & ~is_short & ~(soil <= -1)
+    has_other_cause = was_normal & ~lacks_rain & ~(soil <= -1)
     now = where(plants <= -1, where(has_other_cause, single(_NONE), _ALERT), now)
     return now, where(holds_soil | holds_plants, held + 1, 0)
 

@@ -104,18 +104,23 @@ def _fill_gaps(values: np.ndarray, first: int, filled: np.ndarray, has_gap: np.n
 
 
 @inline
-def _less_lone(
+def _without_unpaired(
     sums: tuple, own: np.ndarray, other: np.ndarray, gaps: np.ndarray, shift: int, first: int
 ) -> tuple:
     """Those sums without the values whose partner, `shift` rows on, is in `gaps` or past an end."""
     (n, total, squares), size = sums, len(own)
     for place in range(-abs(shift), len(gaps)):
-        row = gaps[place] - shift if place >= 0 else size + place if shift > 0 else -1 - place
+        if place >= 0:
+            row = gaps[place] - shift
+        elif shift > 0:  # the partners of the last rows lie past the end
+            row = size + place
+        else:
+            row = -1 - place
         if 0 <= row < size:
             value = load_few(own, row, first)
             partner = load_few(other, row + shift, first) if place >= 0 else like(np.nan, value)
-            is_lone = (value == value) & (partner != partner)
-            n, value = n - where(is_lone, 1, 0), where(is_lone, value, 0)
+            is_unpaired = (value == value) & (partner != partner)
+            n, value = n - where(is_unpaired, 1, 0), where(is_unpaired, value, 0)
             total, squares = total - value, squares - value * value
     return n, total, squares
 
@@ -134,8 +139,8 @@ def correlate_whole(
             of_b = _fill_gaps(b, first, filled[1], has_gap[1])
             gaps = np.flatnonzero(has_gap[0]), np.flatnonzero(has_gap[1])
             for place, lag in enumerate(lags):
-                n, sum_x, xx = _less_lone(of_a, a, b, gaps[1], lag, first)
-                _, sum_y, yy = _less_lone(of_b, b, a, gaps[0], -lag, first)
+                n, sum_x, xx = _without_unpaired(of_a, a, b, gaps[1], lag, first)
+                _, sum_y, yy = _without_unpaired(of_b, b, a, gaps[0], -lag, first)
                 xy = later = like(0, n)  # two sums, so that neither waits for the other
                 for row in range(max(lag, 0), size + min(lag, 0)):
                     xy, later = (
@@ -148,20 +153,20 @@ def correlate_whole(
 
 
 @inline
-def _exchange(held: np.ndarray, row: int, new: Any, ranks: np.ndarray) -> None:
-    """Let one row of `held` enter or leave in each lane, and mend the `ranks` of them all.
+def _exchange(paired: np.ndarray, row: int, new: Any, ranks: np.ndarray) -> None:
+    """Let one row of `paired` enter or leave in each lane, and update the `ranks` of them all.
 
-    `held` are ranks themselves, so any two that differ do so by 1 or more.
+    `paired` are ranks themselves, so any two that differ do so by 1 or more.
     """
-    old = load(held, row)
+    old = load(paired, row)
     enters, leaves = (new == new) & (old != old), (old == old) & (new != new)
     value, sign, below = where(enters, new, old), single(enters) - single(leaves), single(0.5)
-    for other in range(len(held)):
-        above = load(held, other) - value
+    for other in range(len(paired)):
+        above = load(paired, other) - value
         store(load(ranks, other) + sign * minimum(maximum(above + 0.5, 0), 1), ranks, other)
         below += minimum(maximum(0.5 - above, 0), 1)
     store(where(enters, below, load(ranks, row) + 0 * new), ranks, row)
-    store(new, held, row)
+    store(new, paired, row)
 
 
 @inline
@@ -194,38 +199,39 @@ def correlate_ranks(
     whole, changed = (np.arange(size), np.array([0, size])), np.empty(size, np.intp)
     # The ranks in the whole series; those of them that have a partner; their ranks among these.
     room = aligned((3, 2, size, LANES), np.float32)
-    ranked, held, ranks = room[0], room[1], room[2]
-    # Bit i of a row says whether lane i has a value, and whether it has one that is `held`.
-    is_known, is_held = np.zeros((2, size), np.int64), np.zeros((2, size), np.int64)
+    ranked, paired, ranks = room[0], room[1], room[2]
+    # Bit i of a row says whether lane i has a value, and whether it has one that is `paired`.
+    is_known, is_paired = np.zeros((2, size), np.int64), np.zeros((2, size), np.int64)
     for tile in range(len(x)):
         mid_ranks(x[tile], whole, 0, ranked[0])
         mid_ranks(y[tile], whole, 0, ranked[1])
         for side in range(2):
             for row in range(size):
                 own, bits = load(ranked, side, row), 2**LANES - 1
-                store(own, held, side, row)
+                store(own, paired, side, row)
                 store(own, ranks, side, row)
-                for i in range(LANES if any_lane(own != own) else 0):
-                    bits -= np.isnan(ranked[side, row, i]) << i
-                is_known[side, row] = is_held[side, row] = bits
+                if any_lane(own != own):
+                    for i in range(LANES):
+                        bits -= np.isnan(ranked[side, row, i]) << i
+                is_known[side, row] = is_paired[side, row] = bits
         for place, lag in enumerate(lags):
             for side, shift in enumerate((lag, -lag)):
                 count = 0
                 for row in range(size):
                     is_inside = 0 <= row + shift < size
                     bits = is_known[side, row] & is_known[1 - side, row + shift] if is_inside else 0
-                    changed[count], count = row, count + (bits != is_held[side, row])
-                    is_held[side, row] = bits
-                is_mended = count <= _MOST_CHANGES and len(groups[1]) == 2
+                    changed[count], count = row, count + (bits != is_paired[side, row])
+                    is_paired[side, row] = bits
+                is_updated = count <= _MOST_CHANGES and len(groups[1]) == 2
                 for row in changed[:count]:
                     new = single(np.nan)
-                    if is_held[side, row]:
+                    if is_paired[side, row]:
                         new = load(ranked, side, row) + 0 * load(ranked, 1 - side, row + shift)
-                    if is_mended:
-                        _exchange(held[side], row, new, ranks[side])
+                    if is_updated:
+                        _exchange(paired[side], row, new, ranks[side])
                     else:
-                        store(new, held, side, row)
+                        store(new, paired, side, row)
                         store(single(np.nan), ranks, side, row)
-                if not is_mended:
-                    mid_ranks(held[side], groups, 0 if side else -lag, ranks[side])
+                if not is_updated:
+                    mid_ranks(paired[side], groups, 0 if side else -lag, ranks[side])
             _spearman(ranks[0], ranks[1], lag, groups, r[tile, place], pairs[tile, place])

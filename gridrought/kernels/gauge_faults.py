@@ -36,11 +36,11 @@ def scatter_of(trusted: np.ndarray, expected: np.ndarray, is_amount: bool) -> np
     scatter, steps = np.empty(trusted.shape), trusted.shape[1]
     misses, zeros = np.empty(steps), np.zeros(steps)
     for gauge in range(len(trusted)):
-        own, said = trusted[gauge], expected[gauge]
+        own, estimate = trusted[gauge], expected[gauge]
         for t in range(steps):
             # That all are dry says nothing of how well they agree when it rains.
-            is_dry = is_amount & (own[t] == 0) & (said[t] == 0)
-            misses[t] = np.nan if is_dry else abs(own[t] - said[t])
+            is_dry = is_amount & (own[t] == 0) & (estimate[t] == 0)
+            misses[t] = np.nan if is_dry else abs(own[t] - estimate[t])
         most = 4 * mean_miss(misses, zeros)
         for t in range(steps):
             misses[t] = most if misses[t] > most else misses[t]
@@ -95,13 +95,13 @@ def judge(
     for gauge in range(len(own)):
         normal, mean = _by_season(trusted[gauge], 0.1), mean_miss(own[gauge], zeros)
         for t in range(own.shape[1]):
-            value, said, spread = own[gauge, t], expected[gauge, t], scatter[gauge, t]
+            value, estimate, spread = own[gauge, t], expected[gauge, t], scatter[gauge, t]
             if not is_amount:
-                fault = _fault_of_state(value, said, spread)
-            elif value == 0 and _is_too_wet_for_zero(said, spread, around[gauge]):
+                fault = _fault_of_state(value, estimate, spread)
+            elif value == 0 and _is_too_wet_for_zero(estimate, spread, around[gauge]):
                 fault = _FALSE_ZERO
             else:
-                fault = _fault_of_amount(value, said, spread, mean)
-            is_shared = (fault == _KEPT) & (abs(value - said) < abs(value - normal[t]) / 2)
+                fault = _fault_of_amount(value, estimate, spread, mean)
+            is_shared = (fault == _KEPT) & (abs(value - estimate) < abs(value - normal[t]) / 2)
             verdicts[gauge, t] = _CONFIRMED if is_backed[gauge, t] | is_shared else fault
     return verdicts

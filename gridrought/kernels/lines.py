@@ -83,14 +83,14 @@ def _moments(values: np.ndarray, season: np.ndarray, time: np.ndarray, sums: np.
 
 
 @inline
-def _beyond(size: Any, chance: Any) -> Any:
+def _share_kept(size: Any, chance: Any) -> Any:
     """The share kept of an effect of squared `size`: none up to `chance`, and soon nearly all."""
     lost = chance / size
     return where(size > chance, 1 - lost * lost, 0)
 
 
 @inline
-def _wave(number: int, season: int, seasons: int) -> float:
+def _harmonic(number: int, season: int, seasons: int) -> float:
     angle = 2 * math.pi * (number // 2 + 1) * season / seasons
     return math.sin(angle) if number % 2 else math.cos(angle)
 
@@ -147,16 +147,16 @@ def _slopes(
         size = splat(0)
         for s in range(seasons):
             apart = load(slope, s) * load(inverse, s) - common
-            size += apart * load(span, s) * _wave(wave, s, seasons)
+            size += apart * load(span, s) * _harmonic(wave, s, seasons)
         size = ratio(2 * size, whole)
         power += size * size
         store(size, sizes, wave)
-    share = _beyond(power, 2 * _WAVES_BY_CHANCE * error)
-    common *= maximum(_beyond(common * common, _CHANCE**2 * error), share)
+    share = _share_kept(power, 2 * _WAVES_BY_CHANCE * error)
+    common *= maximum(_share_kept(common * common, _CHANCE**2 * error), share)
     for s in range(seasons):
         kept = common
         for wave in range(4):
-            kept += load(sizes, wave) * share * _wave(wave, s, seasons)
+            kept += load(sizes, wave) * share * _harmonic(wave, s, seasons)
         store(ratio(kept, load(inverse, s)), out, s)
 
 

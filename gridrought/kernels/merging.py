@@ -158,8 +158,9 @@ def match_anomalies(
     """
     sums, scale = np.empty((climate.shape[2], 5, LANES)), np.empty((climate.shape[2], LANES))
     for tile in range(len(values)):
-        for step in range(len(season) if is_rain else 0):
-            store(sqrt(single(load(values, tile, step))), values, tile, step)
+        if is_rain:
+            for step in range(len(season)):
+                store(sqrt(single(load(values, tile, step))), values, tile, step)
         mean, spread = climate[0, tile], climate[1, tile]
         their_mean, their_spread = their_climate[0, tile], their_climate[1, tile]
         is_first = ~(load(their_spread, 0) > 0)
@@ -199,20 +200,21 @@ def average_anomalies(
     for tile in range(len(out)):
         seen = possible = single(0)
         for step in range(out.shape[1]):
-            held = squared = total = power = single(0)
+            weighed = squared = total = power = single(0)
             bits = integer(0)
             for product in range(len(anomalies)):
                 value = load(anomalies, product, tile, step)
                 has_value = value == value
                 weight = where(has_value, load(weights, tile, product), 0)
                 value = where(has_value, value, 0)
-                held, squared = held + weight, squared + weight * weight
+                weighed, squared = weighed + weight, squared + weight * weight
                 total, power = total + weight * value, power + weight * value * value
                 bits |= where(has_value, integer(1 << product), 0)
-            mean, power, shared = total / held, power / held, 1 - squared / (held * held)
+            mean, power = total / weighed, power / weighed
+            shared = 1 - squared / (weighed * weighed)
             if is_fitted[step]:
-                seen += where(held > 0, power - mean * mean, 0)
-                possible += where(held > 0, power * shared, 0)
+                seen += where(weighed > 0, power - mean * mean, 0)
+                possible += where(weighed > 0, power * shared, 0)
             store(mean, out, tile, step)
             store(shared, spreading, step)
             store(bits, used, tile, step)

@@ -95,8 +95,10 @@ def untie(
             step = minimum(where(gap > _SAME * size, gap, np.inf), step)
         has_ties = (ties > 0) & (step < np.inf)
         store(has_ties, is_tied, group)
+        if not any_lane(has_ties):
+            continue
         power = n * squares / (total * total) - 1  # one over a gamma's shape
-        for row in range(years if any_lane(has_ties) else 0):
+        for row in range(years):
             value, share = load(values, group, first + row), dither[group % len(dither), row]
             # What was rounded to a zero is lost, so the lowest class stands for it too. It is
             # spread down to zero as a gamma is there.

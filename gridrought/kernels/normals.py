@@ -61,8 +61,9 @@ def add_departures(
     (means, stds, floors), (rows, starts) = normals, seasons
     roots = aligned((len(rows), LANES), np.float32)
     for tile in range(len(values)):
-        for step in range(len(rows) if is_total else 0):
-            store(exp(log(maximum(single(load(values, tile, step)), 0)) * (1 / 3)), roots, step)
+        if is_total:
+            for step in range(len(rows)):
+                store(exp(log(maximum(single(load(values, tile, step)), 0)) * (1 / 3)), roots, step)
         for season in range(len(starts) - 1):
             for first in range(0, LANES, FEW_LANES):
                 mean, std = (

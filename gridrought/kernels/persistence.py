@@ -27,9 +27,14 @@ from gridrought.kernels.simd import (
 )
 from gridrought.kernels.tiles import aligned
 
-# What they were made for (values, window, cosines), the cosines, Cholesky's factor of their
-# covariance, minus the log of its determinant, that factor in float32, and their row of the table
-# that comes last.
+# The noise models of the lanes, as a tuple:
+#   0  the number of values, the window and the number of cosines that they were made for
+#   1  the cosines
+#   2  Cholesky's factor of their covariance
+#   3  minus the log of that factor's determinant
+#   4  the factor in float32
+#   5  their row of the table
+#   6  the table
 Models: TypeAlias = tuple[np.ndarray, ...]
 MAX_TERMS, FEWEST_WINDOWS, FEWEST_VALUES = 2 * LANES, 3, 10
 # Each lane's memory, in half periods of the fastest cosine. The first has none, and the last eight
@@ -43,7 +48,7 @@ _SIZES = 3.0, 20.0  # of that change, in standard errors
 # `usable_cosines` that it is for.
 LEVELS = np.array([0.001, 0.05, 0.2, 0.5, 0.9])
 COEFFICIENT, SPREAD, LIKELIHOOD = range(3)  # the rows of `fits`
-_SURE_ECHO = 3.2  # standard errors
+_SIGNIFICANT = 3.2  # standard errors
 _FEWEST_SMOOTHINGS = 15  # in a record, so that it keeps the cosines to tell any memory
 
 
@@ -95,8 +100,9 @@ def _products(padded: np.ndarray, size: int, lag: int) -> float:
 def find_window(values: np.ndarray, scores: np.ndarray, work: np.ndarray) -> int:
     """The length of the moving sum that `scores` are, or 1. They count where `values` are known.
 
-    What enters a moving sum leaves it one window later, so its changes have a negative echo there.
-    Without one, a series whose changes persist gets the window that smooths as much.
+    What enters a moving sum leaves it one window later, so its changes have a negative
+    autocorrelation at that lag. Without one, a series whose changes persist gets the window that
+    smooths as much.
     """
     size, pairs, known = len(values), 0, 0
     work[size:] = 0
@@ -113,17 +119,17 @@ def find_window(values: np.ndarray, scores: np.ndarray, work: np.ndarray) -> int
         return 1
     apparent = (2 * squares / known) / (jumps / pairs)  # the window that has this lag-1 correlation
     longest = int(min(3 * apparent + 2, 0.75 * size))
-    lag_1, error = _products(work, size, 1) / jumps, _SURE_ECHO / math.sqrt(pairs)
+    lag_1, error = _products(work, size, 1) / jumps, _SIGNIFICANT / math.sqrt(pairs)
     widening = math.sqrt((1 + lag_1**2) / (1 - lag_1**2)) if lag_1 > 0 else 1.0  # Bartlett's
-    window, deepest = 1, -max(0.2, error * widening) * jumps
+    window, lowest = 1, -max(0.2, error * widening) * jumps
     for first in range(max(int(0.6 * apparent), 2), longest + 1, LANES):
-        echo = later = single(0)  # two sums, so that neither waits for the other
+        by_lag = later = single(0)  # two sums, so that neither waits for the other
         for row in range(np.uintp(size - first)):
-            echo, later = later, echo + load(work, np.intp(row) + first) * work[row]
-        echo += later
+            by_lag, later = later, by_lag + load(work, np.intp(row) + first) * work[row]
+        by_lag += later
         for lag in range(first, min(first + LANES, longest + 1)):
-            if lane(echo, lag - first) < deepest:
-                window, deepest = lag, lane(echo, lag - first)
+            if lane(by_lag, lag - first) < lowest:
+                window, lowest = lag, lane(by_lag, lag - first)
     if window == 1 and lag_1 > max(0.2, error):
         window = max(round(min((1 + lag_1) / (1 - lag_1), known / _FEWEST_SMOOTHINGS)), 1)
     if known == size or window == 1:
@@ -212,12 +218,13 @@ def prepare(n: int, window: int, models: Models) -> int:
         return made_for[2]
     terms = min(usable_cosines(n, window), MAX_TERMS)
     _interpolate(table[int(window > 1)], usable_cosines(n, window), own_row)
-    for row in range((n + 1) // 2 if made_for[0] != n else 0):  # the other half mirrors this one
-        before, cosine = 1.0, math.cos(math.pi * (row + 0.5) / n)
-        twice = 2 * cosine
-        for j in range(MAX_TERMS):
-            cosines[j % 2, row, j // 2] = cosine / (2 if 2 * row + 1 == n else 1)
-            before, cosine = cosine, twice * cosine - before
+    if made_for[0] != n:
+        for row in range((n + 1) // 2):  # the other half mirrors this one
+            before, cosine = 1.0, math.cos(math.pi * (row + 0.5) / n)
+            twice = 2 * cosine
+            for j in range(MAX_TERMS):
+                cosines[j % 2, row, j // 2] = cosine / (2 if 2 * row + 1 == n else 1)
+                before, cosine = cosine, twice * cosine - before
     made_for[0], made_for[1], made_for[2] = n, window, terms
     _fill_covariance(n, window, terms, factor)
     weight, place = splat(0), 0

@@ -71,10 +71,10 @@ def find_runs(
         peak = lowest = peak_so_far = like(np.inf, shortest)
         last_gap = like(-1, shortest)
         for row in range(len(source) + 1):  # the end of the record acts as a gap
-            is_held = row < len(source) and source[row] >= 0
-            value = load_few(values, tile, source[row], first) * sign if is_held else gap
+            is_stored = row < len(source) and source[row] >= 0
+            value = load_few(values, tile, source[row], first) * sign if is_stored else gap
             level = load_few(
-                levels, tile, level_rows[row] if is_held and len(level_rows) else 0, first
+                levels, tile, level_rows[row] if is_stored and len(level_rows) else 0, first
             )
             short = level * sign - value
             is_gap, is_dry = short != short, short > 0
@@ -156,8 +156,8 @@ def centred_means(values: np.ndarray, source: np.ndarray, width: int, out: np.nd
         for row in range(len(source)):
             total = splat(0)
             for near in range(row - width // 2, row + width // 2 + 1):
-                is_held = 0 <= near < len(source) and source[near] >= 0
-                total += load(values, tile, source[near]) if is_held else splat(np.nan)
+                is_stored = 0 <= near < len(source) and source[near] >= 0
+                total += load(values, tile, source[near]) if is_stored else splat(np.nan)
             store(total / width, out, tile, row)
 
 

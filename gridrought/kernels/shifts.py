@@ -64,7 +64,7 @@ def _locate(values: np.ndarray, scores: np.ndarray, out: np.ndarray) -> None:
 def locate_shifts(
     values: np.ndarray, whole: Groups, seasons: Groups, scores: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill `scores` with ranks, and `out` (tiles, FIELDS, LANES). `values` are spoiled.
+    """Fill `scores` with ranks, and `out` (tiles, FIELDS, LANES). `values` are overwritten.
 
     `whole` is one group of all the rows. A cell that has `seasons` is ranked within them.
     """
@@ -96,9 +96,10 @@ def judge_shifts(
     models, whitened = persistence.noise_models(size, table), persistence.room_to_whiten()
     for cell in range(len(scores) * LANES):
         tile, i = divmod(cell, LANES)
-        for row in range(0 if i % FEW_LANES else size):
-            for j in range(FEW_LANES):
-                series[j, row] = scores[tile, row, np.uintp(i + j)]
+        if i % FEW_LANES == 0:  # the next few cells are copied together
+            for row in range(size):
+                for j in range(FEW_LANES):
+                    series[j, row] = scores[tile, row, np.uintp(i + j)]
         own, out[tile, i] = series[i % FEW_LANES], np.nan
         if np.isnan(n_before[tile, i]):
             continue

@@ -83,7 +83,7 @@ def _mixed(key: int) -> int:
 
 
 @inline
-def _below(key: int, count: int) -> np.uintp:
+def _draw_below(key: int, count: int) -> np.uintp:
     """A draw from 0 to `count` - 1, out of the low half of `key`."""
     return _at(((key & 0xFFFFFFFF) * count) >> 32)
 
@@ -94,13 +94,13 @@ def bootstrap(seed: int, tree: int, draws: int, used: np.ndarray, weights: np.nd
     key = _mixed(_mixed(seed + 1) + tree)
     weights[:] = 0
     for draw in range(draws):
-        row = _at(used[_below(_mixed(key - draw), len(used))])
+        row = _at(used[_draw_below(_mixed(key - draw), len(used))])
         weights[row] = min(weights[row] + 1, _WEIGHT)  # passed once in 1e14 rows
     return _mixed(key + 1)
 
 
 @inline
-def _plant(sorted_rows: np.ndarray, drawn: np.ndarray, entries: np.ndarray, span: int) -> int:
+def _fill_root(sorted_rows: np.ndarray, drawn: np.ndarray, entries: np.ndarray, span: int) -> int:
     """Fill `entries` with the rows that were drawn, and count them."""
     place = first = _at(0)
     for f in range(len(sorted_rows)):
@@ -214,7 +214,7 @@ def _best_feature(
 ) -> int:
     """Among those that the node tries, or else the next in its order that can split; or -1."""
     min_leaf, n_tried, orders, turns = growth
-    shuffle, n_features, best = _below(node.key, len(orders)), orders.shape[1], 0
+    shuffle, n_features, best = _draw_below(node.key, len(orders)), orders.shape[1], 0
     # The turn replaces the last bits of a gain, so the node's order decides between equal gains.
     turn_bits = 255 if n_features <= 256 else 4095
     if classes is not None:
@@ -348,7 +348,7 @@ def grow_forest(
         for row in range(n_rows):
             drawn[row] = (np.int64(targets[row] | weights[row]) << 32) * (weights[row] > 0)
             total += weights[row] * np.float64(y[row])
-        root.start, root.stop = 0, _plant(sorted_rows, drawn, entries, span)
+        root.start, root.stop = 0, _fill_root(sorted_rows, drawn, entries, span)
         root.first, root.last, root.depth, root.parent_size = 0, n_queries, 0, 2**62
         root.weight = weights.sum()
         root.mean = total / root.weight
@@ -408,8 +408,9 @@ def grow_forest(
                     _divide(entries, here + skip, there + skip, n_left, stop - start, lanes, steps)
 
         for c in range(len(n_trees)):
-            for q in range(n_queries if tree < n_trees[c] else 0):
-                out[c, q] += (deepest[q] if np.isnan(cut[c, q]) else cut[c, q]) / n_trees[c]
+            if tree < n_trees[c]:
+                for q in range(n_queries):
+                    out[c, q] += (deepest[q] if np.isnan(cut[c, q]) else cut[c, q]) / n_trees[c]
         in_all = max(np.sum(removed), 1e-300)
         for feature in range(len(importance)):
             importance[feature] += removed[feature] / in_all

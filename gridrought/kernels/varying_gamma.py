@@ -158,10 +158,12 @@ def _dot(one: np.ndarray, other: np.ndarray) -> Any:
 
 
 @inline
-def _climb(logs: np.ndarray, products: np.ndarray, split: int, theta: np.ndarray, work: Any) -> Any:
-    """Move `theta` to the maximum by damped Newton steps. Returns the lanes that arrived.
+def _maximize(
+    logs: np.ndarray, products: np.ndarray, split: int, theta: np.ndarray, work: Any
+) -> Any:
+    """Move `theta` to the maximum by damped Newton steps. Returns the lanes that converged.
 
-    A lane stops as soon as it arrives, so that its result does not depend on its neighbours.
+    A lane stops as soon as it converges, so that its result does not depend on its neighbours.
     """
     parts, system, factor, step = work
     gradient, proposal = system[-1], factor[-1]
@@ -221,9 +223,9 @@ def fit_varying(
             store(where(ratio > 0, log1p(single(ratio - 1), single(ratio)), np.nan), logs, year)
         theta[:] = 0
         store(-0.5 * log(single(load(start, 0, group))), theta, split)
-        arrived = _climb(logs, products[group % len(products)], split, theta, work)
+        converged = _maximize(logs, products[group % len(products)], split, theta, work)
         for term in range(size):
-            store(where(arrived & (mean > 0), load(theta, term), np.nan), out, group, term)
+            store(where(converged & (mean > 0), load(theta, term), np.nan), out, group, term)
         store(load(out, group, 0) + log(mean), out, group, 0)
 
 

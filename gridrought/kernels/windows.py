@@ -47,17 +47,17 @@ def take_rows(
     tiles: np.ndarray, rows: np.ndarray, column: int, limit: float, out: np.ndarray
 ) -> tuple[float, float]:
     """out[:, t, column] = tiles[:, rows[t]]. Counts the numbers, and those at `limit`."""
-    known, held = like(0, tiles), like(0, tiles)
+    known, clipped = like(0, tiles), like(0, tiles)
     for tile in range(len(tiles)):
         for row in range(len(rows)):
             value = load(tiles, tile, rows[row])
             known = where(value == value, known + 1, known)
-            held = where(abs(value) >= limit, held + 1, held)
+            clipped = where(abs(value) >= limit, clipped + 1, clipped)
             store(value, out, tile, row, column)
-    n_known = n_held = 0.0
+    n_known = n_clipped = 0.0
     for position in range(LANES):
-        n_known, n_held = n_known + lane(known, position), n_held + lane(held, position)
-    return n_known, n_held
+        n_known, n_clipped = n_known + lane(known, position), n_clipped + lane(clipped, position)
+    return n_known, n_clipped
 
 
 @kernel

@@ -1,5 +1,6 @@
 """What neighbours and products lead one to expect of a gauge, and runs of repeated readings.
 
+A witness is such a neighbouring gauge or product. At the gauge's level, it gives an estimate.
 Series are rows of consecutive months. Lanes hold successive months, so the kernels of witnesses
 need rows that are padded with NaN to a multiple of `CYCLE`.
 """
@@ -54,7 +55,7 @@ def seasonal_means(values: np.ndarray, other: np.ndarray, prior: float, out: np.
 
 
 @kernel
-def _level(
+def _match_level(
     witness: np.ndarray, gauge: np.ndarray, is_amount: bool, seasons: np.ndarray, out: np.ndarray
 ) -> None:
     """Bring a witness to the gauge's level in each season: by ratio, or else by difference."""
@@ -66,16 +67,16 @@ def _level(
         offset = like(0, ours) if is_amount else ours - theirs
         offset += 0.0 if pairs >= _FEWEST_PAIRS else np.nan
         for t in range(first, len(gauge), CYCLE):
-            said = load_few(witness, t) * factor + offset
-            store(where(abs(said) < np.inf, said, np.nan), out, t)
+            value = load_few(witness, t) * factor + offset
+            store(where(abs(value) < np.inf, value, np.nan), out, t)
 
 
 @kernel
-def mean_miss(said: np.ndarray, gauge: np.ndarray) -> float:
+def mean_miss(estimates: np.ndarray, gauge: np.ndarray) -> float:
     """The mean distance between two series, where both have a value."""
     sums = counts = like(0, load_few(gauge, 0))
     for t in range(0, len(gauge), FEW_LANES):
-        miss = abs(load_few(said, t) - load_few(gauge, t))
+        miss = abs(load_few(estimates, t) - load_few(gauge, t))
         sums += where(miss == miss, miss, 0)
         counts += where(miss == miss, 1, 0)
     total = count = 0.0
@@ -85,7 +86,7 @@ def mean_miss(said: np.ndarray, gauge: np.ndarray) -> float:
 
 
 @kernel
-def _ask_neighbours(
+def _from_neighbours(
     own: np.ndarray,
     gauge: int,
     trusted: np.ndarray,
@@ -93,44 +94,45 @@ def _ask_neighbours(
     wanted: int,
     is_amount: bool,
     seasons: np.ndarray,
-    said: np.ndarray,
+    estimates: np.ndarray,
 ) -> int:
-    """Fill rows of `said` until each reading has `wanted` neighbours. Returns how many rows."""
-    heard, rows, is_short = np.empty(len(own)), 0, True
+    """Fill and count rows of `estimates`, until each reading has `wanted` neighbours."""
+    counts, rows, is_short = np.empty(len(own)), 0, True
     for t in range(len(own)):
-        heard[t] = 0 if own[t] == own[t] else wanted
+        counts[t] = 0 if own[t] == own[t] else wanted
     while is_short and rows < len(nearest) and nearest[rows] >= 0:
-        _level(trusted[nearest[rows]], trusted[gauge], is_amount, seasons, said[rows])
+        _match_level(trusted[nearest[rows]], trusted[gauge], is_amount, seasons, estimates[rows])
         is_short = False
         for t in range(0, len(own), FEW_LANES):
-            value, count = load_few(said, rows, t), load_few(heard, t)
-            speaks = (value == value) & (count < wanted)
-            count += where(speaks, 1, 0)
-            store(where(speaks, value, np.nan), said, rows, t)
-            store(count, heard, t)
+            value, count = load_few(estimates, rows, t), load_few(counts, t)
+            is_used = (value == value) & (count < wanted)
+            count += where(is_used, 1, 0)
+            store(where(is_used, value, np.nan), estimates, rows, t)
+            store(count, counts, t)
             is_short |= any_lane(count < wanted)
         rows += 1
     for t in range(len(own)):
-        for row in range(rows if heard[t] < FEWEST_NEIGHBOURS else 0):
-            said[row, t] = np.nan
+        if counts[t] < FEWEST_NEIGHBOURS:
+            for row in range(rows):
+                estimates[row, t] = np.nan
     return rows
 
 
 @kernel
-def _agree(
+def _weighted_estimate(
     own: np.ndarray,
     trusted: np.ndarray,
-    said: np.ndarray,
+    estimates: np.ndarray,
     neighbours: int,
     expected: np.ndarray,
     votes: np.ndarray,
 ) -> None:
     """Weigh the witnesses by how well each follows the gauge. The first rows are `neighbours`."""
-    weights, least = np.empty(len(said)), np.inf
-    for row in range(len(said)):
-        weights[row] = mean_miss(said[row], trusted)
+    weights, least = np.empty(len(estimates)), np.inf
+    for row in range(len(estimates)):
+        weights[row] = mean_miss(estimates[row], trusted)
         least = weights[row] if weights[row] < least else least
-    for row in range(len(said)):
+    for row in range(len(estimates)):
         weight = 1 / (weights[row] / (least + 1e-30) + 1e-3) ** 4
         weights[row] = weight if weight == weight else 0.0
     for t in range(0, len(own), FEW_LANES):
@@ -138,22 +140,22 @@ def _agree(
         lowest = low = like(np.inf, reading)
         highest = high = like(-np.inf, reading)
         count = total = weighed = backing = like(0, reading)
-        for row in range(len(said)):
-            value = load_few(said, row, t)
+        for row in range(len(estimates)):
+            value = load_few(estimates, row, t)
             low, lowest = minimum(maximum(lowest, value), low), minimum(value, lowest)
             high, highest = maximum(minimum(highest, value), high), maximum(value, highest)
             count += where(value == value, 1, 0)
-        # A witness may be wrong too, so the highest and lowest say what the next one says.
+        # A witness may be wrong too, so the highest and lowest are clipped to the next.
         low, high = where(count < 3, lowest, low), where(count < 3, highest, high)
-        for row in range(len(said)):
-            value = load_few(said, row, t)
+        for row in range(len(estimates)):
+            value = load_few(estimates, row, t)
             total += where(value == value, minimum(maximum(value, low), high) * weights[row], 0)
             weighed += where(value == value, weights[row], 0)
         mean = total / weighed
         reach = abs(mean - reading) / 3
-        for row in range(len(said)):
-            sides = abs(load_few(said, row, t) - reading) < reach
-            backing += where(sides, 1 if row < neighbours else 2, 0)
+        for row in range(len(estimates)):
+            is_near = abs(load_few(estimates, row, t) - reading) < reach
+            backing += where(is_near, 1 if row < neighbours else 2, 0)
         store(mean, expected, t)
         store(backing, votes, t)
 
@@ -173,13 +175,17 @@ def hear(
     none, and `products` is (products, gauges, steps).
     """
     expected, is_backed = np.empty(own.shape), np.empty(own.shape, np.bool_)
-    said = np.empty((nearest.shape[1] + len(products), own.shape[1]))
+    estimates = np.empty((nearest.shape[1] + len(products), own.shape[1]))
     seasons, votes = np.empty((2, 3, CYCLE)), np.empty(own.shape[1])
     for g in range(len(own)):
-        near = _ask_neighbours(own[g], g, trusted, nearest[g], wanted, is_amount, seasons, said)
+        readings, sound = own[g], trusted[g]
+        near = _from_neighbours(
+            readings, g, trusted, nearest[g], wanted, is_amount, seasons, estimates
+        )
         for product in range(len(products)):
-            _level(products[product, g], trusted[g], is_amount, seasons, said[near + product])
-        _agree(own[g], trusted[g], said[: near + len(products)], near, expected[g], votes)
+            _match_level(products[product, g], sound, is_amount, seasons, estimates[near + product])
+        filled = estimates[: near + len(products)]
+        _weighted_estimate(readings, sound, filled, near, expected[g], votes)
         # Two neighbours or one product are enough: a storm or a drought may reach only some.
         for t in range(len(votes)):
             is_backed[g, t] = votes[t] >= 2
@@ -205,6 +211,7 @@ def mark_repeats(
             if t < len(series) and series[t] == series[t - lag]:
                 run += 1
             elif run:
-                for copied in range(t - run, t if (ties / pairs) ** run < limit else 0):
-                    out[gauge, copied] = True
+                if (ties / pairs) ** run < limit:
+                    for copied in range(t - run, t):
+                        out[gauge, copied] = True
                 run = 0
