@@ -9,6 +9,7 @@ from gridrought.errors import InputError
 # Coordinates stored as float32 are off by up to 3e-5 degrees; a thousandth of a cell absorbs that.
 CELL_TOLERANCE = 1e-3
 _MOST_HOLES_PER_CELL = 100
+_FINE_DEGREES = 1e-3  # about 100 m
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,10 @@ def build_axes(lat: np.ndarray, lon: np.ndarray) -> tuple[Axis, Axis]:
 
 def _unbroken(lon: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Distinct longitudes in eastward order, starting after the widest gap."""
-    west = lon.min()
-    _, index = np.unique(np.round((lon - west) % 360, 4) % 360, return_index=True)
+    west, steps = lon.min(), np.diff(np.unique(lon))
+    # Four decimals find a repeated meridian in float32, but would join the columns of a fine grid.
+    decimals = 8 if steps.size and np.quantile(steps, 0.75) < _FINE_DEGREES else 4
+    _, index = np.unique(np.round((lon - west) % 360, decimals) % 360, return_index=True)
     centres = west + (lon[index] - west) % 360
     gaps = np.diff(centres, append=west + 360)
     if gaps.max() > 1.5 * gaps[-1] and gaps.max() > 1.5 * np.median(gaps[:-1]):

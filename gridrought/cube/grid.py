@@ -31,6 +31,8 @@ _UNITS = {
     "latitude": ("degrees_north", "degree_north", "degrees_n", "degree_n"),
     "longitude": ("degrees_east", "degree_east", "degrees_e", "degree_e"),
 }
+_KILOMETRES = ("km", "kilometer", "kilometers", "kilometre", "kilometres")
+_RADIANS = ("rad", "radian", "radians")
 
 
 @dataclass(frozen=True)
@@ -207,17 +209,22 @@ def _labelled_axes(data: xr.DataArray | xr.Dataset) -> tuple[xr.DataArray, xr.Da
 
 def projected_axes(
     data: xr.DataArray | xr.Dataset,
-) -> tuple[xr.DataArray, xr.DataArray, Any, int] | None:
+) -> tuple[xr.DataArray, xr.DataArray, Any, float] | None:
     """Of a projected or rotated grid: y, x, their pyproj CRS, and the factor to its units."""
     if (axes := _labelled_axes(data)) is None:
         return None
     import pyproj
 
-    crs = pyproj.CRS.from_cf(data[crs_name(data)].attrs)
+    mapping = data[crs_name(data)].attrs
+    crs = pyproj.CRS.from_cf(mapping)
     if crs.is_geographic and not crs.is_derived:
         return None
-    is_km = axes[1].attrs.get("units") == "km" and crs.axis_info[0].unit_name == "metre"
-    return *axes, crs, 1000 if is_km else 1
+    units = str(axes[1].attrs.get("units")).strip().lower()
+    if units in _KILOMETRES:
+        return *axes, crs, 1000 / crs.axis_info[0].unit_conversion_factor
+    if units in _RADIANS and "perspective_point_height" in mapping:  # geostationary scan angles
+        return *axes, crs, float(mapping["perspective_point_height"])
+    return *axes, crs, 1
 
 
 def _from_crs(data: xr.DataArray | xr.Dataset) -> tuple[xr.DataArray, xr.DataArray] | None:

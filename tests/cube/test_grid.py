@@ -69,3 +69,28 @@ def test_stations_weigh_equally_and_have_no_area():
 def test_swapped_coordinates_are_refused():
     with pytest.raises(gd.InputError, match="latitude of 121"):
         grid_of(like([120, 121], [10, 11]))
+
+
+def test_every_column_of_a_fine_grid_has_its_area():
+    step = 9e-5  # 10 m
+    area, _ = pyproj.Geod(ellps="WGS84").polygon_area_perimeter(
+        [0, step, step, 0], [34, 34, 34 + step, 34 + step]
+    )
+    fine = like(34 + step * np.arange(3), 20 + step * np.arange(100))
+    np.testing.assert_allclose(cell_area(fine), area / 1e6, rtol=2e-3)
+
+
+@pytest.mark.parametrize("units", ["km", "kilometers", "Kilometre"])
+def test_projected_kilometres_are_not_taken_for_metres(units):
+    lat = projected(lambda lat, _: lat)
+    in_km = lat.assign_coords({d: (d, lat[d].values / 1000, {"units": units}) for d in "xy"})
+    np.testing.assert_allclose(lat_lon(in_km)[0], lat)
+
+
+def test_scan_angles_of_a_geostationary_grid_give_its_places():
+    height = 35_786_023.0
+    crs = pyproj.CRS(proj="geos", h=height, lon_0=-75, sweep="x", ellps="GRS80")
+    x, y = pyproj.Proj(crs)(-85, 34)
+    axes = {d: (d, [value / height], {"units": "rad"}) for d, value in {"x": x, "y": y}.items()}
+    found = lat_lon(xr.Dataset(coords=axes | {"crs": ((), 0, crs.to_cf())}))
+    assert [c.item() for c in found] == pytest.approx([34, -85])
