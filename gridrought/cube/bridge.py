@@ -15,55 +15,68 @@ from gridrought.errors import InputError
 
 __all__ = ["Output", "Tiles", "map_cells"]
 
+_LABEL_TOLERANCE = 1e-4  # degrees stored as float32 are off by up to 3e-5
+
+
+def _nearest_labels(own: Any, wanted: Any) -> np.ndarray:
+    """The position of each of `wanted` among the floats `own`, allowing for float32; or -1."""
+    order = np.argsort(own.values)
+    labels, tolerance = own[order].astype(np.float64), _LABEL_TOLERANCE
+    if np.float32 in (own.dtype, wanted.dtype):  # projected metres lose far more than degrees
+        tolerance = max(tolerance, np.spacing(np.float32(np.abs(labels.values).max(initial=0))))
+    if len(labels) > 1:  # a neighbouring cell must never do
+        tolerance = min(tolerance, np.median(np.diff(labels)) / 4)
+    found = labels.get_indexer(wanted.astype(np.float64), "nearest", tolerance=tolerance)
+    return np.where(found < 0, -1, order[found])
+
 
 def match_labels(
-    name: str, array: xr.DataArray, leader: xr.DataArray, dim: Hashable
+    name: str, array: xr.DataArray, reference: xr.DataArray, dim: Hashable
 ) -> xr.DataArray:
-    """`array` on the leader's labels along `dim`. It may hold more, and in another order."""
-    own, wanted = array.indexes.get(dim), leader.indexes.get(dim)
+    """`array` on the labels of `reference` along `dim`. It may hold more, and in another order."""
+    own, wanted = array.indexes.get(dim), reference.indexes.get(dim)
     if own is None or wanted is None:
-        if array.sizes[dim] == leader.sizes[dim]:
+        if array.sizes[dim] == reference.sizes[dim]:
             return array
     elif own.equals(wanted):
         return array
     elif own.is_unique:
-        if own.dtype.kind == "f" and wanted.dtype.kind in "fi":  # float32 and float64 of one grid
-            order = np.argsort(own.values)
-            labels = own[order].astype(np.float64)
-            found = labels.get_indexer(wanted.astype(np.float64), "nearest", tolerance=1e-4)
-            found = np.where(found < 0, -1, order[found])
-        else:
-            found = own.get_indexer(wanted)
+        are_floats = own.dtype.kind == "f" and wanted.dtype.kind in "fi"
+        found = _nearest_labels(own, wanted) if are_floats else own.get_indexer(wanted)
         if (found >= 0).all():
             return array if np.array_equal(found, range(len(own))) else array.isel({dim: found})
     raise InputError(
         f"{name!r} does not cover the same cells as the data along {dim!r} ({array.sizes[dim]} "
-        f"against {leader.sizes[dim]} labels). Put both on one grid first, with gd.regrid."
+        f"against {reference.sizes[dim]} labels). Put both on one grid first, with gd.regrid."
     )
 
 
 def _at_selected_cell(
-    name: str, array: xr.DataArray, leader: xr.DataArray, core: Collection[Hashable]
+    name: str, array: xr.DataArray, reference: xr.DataArray, core: Collection[Hashable]
 ) -> xr.DataArray:
-    """`array` where the leader was selected, as by `sel(lat=40)`, which leaves a scalar label."""
+    """`array` where `reference` was selected, as by `sel(lat=40)`, which leaves a scalar label."""
     for dim in array.dims:
-        if dim not in core and dim in leader.coords and dim not in leader.dims:
-            label = xr.DataArray([0], {dim: leader.coords[dim].values[None]})
+        if dim not in core and dim in reference.coords and dim not in reference.dims:
+            label = xr.DataArray([0], {dim: reference.coords[dim].values[None]})
             array = match_labels(name, array, label, dim).isel({dim: 0}, drop=True)
     return array
 
 
 def _refuse_reordered(
-    name: str, array: xr.DataArray, leader: xr.DataArray, core: Collection[Hashable]
+    name: str, array: xr.DataArray, reference: xr.DataArray, core: Collection[Hashable]
 ) -> None:
     """Cells without labels pair by position, which 2-D or station coordinates may contradict."""
     for label, own in array.coords.variables.items():
-        other = leader.coords.variables.get(label)
+        other = reference.coords.variables.get(label)
         if other is None or own.dtype.kind != "f" or not own.ndim or own.sizes != other.sizes:
             continue
-        if any(d in core or d in leader.coords for d in own.dims) or own.chunks or other.chunks:
+        is_labelled = all(d in reference.indexes and d in array.indexes for d in own.dims)
+        if is_labelled or any(d in core for d in own.dims):
             continue
-        one, two = own.transpose(*other.dims).values.ravel(), other.values.ravel()
+        own = own.transpose(*other.dims)
+        if own.equals(other):  # which computes nothing if both are the same lazy array
+            continue
+        one, two = (c.values.astype(np.float32).ravel() for c in (own, other))
         same = functools.partial(np.array_equal, equal_nan=True)
         if not same(one, two) and same(np.sort(one), np.sort(two)):
             raise InputError(
@@ -73,14 +86,14 @@ def _refuse_reordered(
 
 
 def _cell_sizes(inputs: Mapping[str, xr.DataArray], core: Collection[Hashable]) -> dict[Any, int]:
-    """The leader's cell dimensions, after those that only other inputs have (ensemble members)."""
-    leader, *others = inputs.values()
-    sizes = {dim: size for dim, size in leader.sizes.items() if dim not in core}
+    """The first input's cell dimensions, after those that only others have (ensemble members)."""
+    reference, *others = inputs.values()
+    sizes = {dim: size for dim, size in reference.sizes.items() if dim not in core}
     for name, array in zip(list(inputs)[1:], others, strict=True):
         extra = {d: n for d, n in array.sizes.items() if d not in core and d not in sizes}
         if extra and any(dim not in array.dims for dim in sizes):
             raise InputError(
-                f"{name!r} has dimensions {array.dims} and the data has {leader.dims}. "
+                f"{name!r} has dimensions {array.dims} and the data has {reference.dims}. "
                 "Rename them to agree, or put both on one grid with gd.regrid."
             )
         sizes = extra | sizes
@@ -119,8 +132,8 @@ def each_block(
 
     cells = _cell_axes(cell_ndim)
     arguments: list[Any] = []
-    turned = whole_series(list(arrays.values()), cell_ndim, result_bytes, in_order)
-    for n, array in enumerate(turned):
+    rechunked = whole_series(list(arrays.values()), cell_ndim, result_bytes, in_order)
+    for n, array in enumerate(rechunked):
         arguments += [array, (*(f"{n}.{axis}" for axis in range(array.ndim - cell_ndim)), *cells)]
     meta = np.empty((0,) * cell_ndim, object)
     return da.blockwise(run, cells, *arguments, meta=meta, token="gridrought", concatenate=False)
@@ -151,6 +164,13 @@ def _run_lazily(
     return results
 
 
+def copy_grid_mapping(source: xr.DataArray, target: xr.DataArray | xr.Variable) -> None:
+    """Link `target` to the coordinate that holds the CRS of `source`, in the same way."""
+    for given, copied in [(source.attrs, target.attrs), (source.encoding, target.encoding)]:
+        if given.get("grid_mapping") in source.coords:
+            copied["grid_mapping"] = given["grid_mapping"]
+
+
 def _label(
     results: Mapping[str, Any],
     inputs: Mapping[str, xr.DataArray],
@@ -158,31 +178,25 @@ def _label(
     core: Collection[Hashable],
     cells: Mapping[Any, int],
 ) -> xr.Dataset:
-    leader = next(iter(inputs.values()))
-    order = [*(dim for dim in cells if dim not in leader.dims), *leader.dims]
+    reference = next(iter(inputs.values()))
+    order = [*(dim for dim in cells if dim not in reference.dims), *reference.dims]
     place = next((i for i, dim in enumerate(order) if dim in core), 0)
     sizes, variables = dict(cells), {}
     for name, output in outputs.items():
         dims = [*order[:place], *output.dims, *(dim for dim in order[place:] if dim not in core)]
         variable = xr.Variable((*output.dims, *cells), results[name], dict(output.attrs))
         variables[name] = variable = variable.transpose(*dims)
-        for source, target in [
-            (leader.attrs, variable.attrs),
-            (leader.encoding, variable.encoding),
-        ]:
-            if source.get("grid_mapping") in leader.coords:
-                target["grid_mapping"] = source["grid_mapping"]
+        copy_grid_mapping(reference, variable)
         sizes |= output.dims
-    labels = leader.coords.to_dataset()
+    labels = reference.coords.to_dataset()
     changed = [dim for dim, size in labels.sizes.items() if sizes.get(dim) != size]
     result = labels.drop_dims(changed) if changed else labels
-    if taken := [n for n in (*outputs, *sizes.keys() - leader.dims) if n in result.variables]:
+    if taken := [n for n in (*outputs, *sizes.keys() - reference.dims) if n in result.variables]:
         result = result.drop_vars(taken)
     for array in inputs.values():
         extra = [dim for dim in cells if dim in array.coords and dim not in result.coords]
-        result = (
-            result.assign_coords({dim: array[dim].variable for dim in extra}) if extra else result
-        )
+        if extra:
+            result = result.assign_coords({dim: array[dim].variable for dim in extra})
     result.update(variables)
     return result
 
@@ -191,18 +205,21 @@ def paired_arrays(
     inputs: Mapping[str, xr.DataArray], core: Collection[Hashable]
 ) -> tuple[dict[str, xr.DataArray], dict[str, Any], dict[Any, int]]:
     """The inputs, their values as (*core, *cells) on the first one's cells, and their sizes."""
-    leader = next(iter(inputs.values()))
-    inputs = {name: _at_selected_cell(name, array, leader, core) for name, array in inputs.items()}
+    reference = next(iter(inputs.values()))
+    inputs = {
+        name: _at_selected_cell(name, array, reference, core) for name, array in inputs.items()
+    }
     cells = _cell_sizes(inputs, core)
     arrays = {}
     for name, array in inputs.items():
         if array.dtype.kind not in "fiub":
             raise InputError(f"{name!r} holds {array.dtype} values. Convert them to numbers.")
-        if array is not leader:
-            _refuse_reordered(name, array, leader, core)
-        for dim in cells if array is not leader else ():
-            if dim in array.dims and dim in leader.dims:
-                array = match_labels(name, array, leader, dim)
+        if array is not reference:
+            for dim in cells:
+                if dim in array.dims:
+                    first_with_dim = next(other for other in inputs.values() if dim in other.dims)
+                    array = match_labels(name, array, first_with_dim, dim)
+            _refuse_reordered(name, array, reference, core)
         dims = [*(dim for dim in core if dim in array.dims), *cells]
         arrays[name] = array.variable.set_dims(dims).data
     return inputs, arrays, cells

@@ -1,4 +1,4 @@
-"""Crossing the bridge a stretch of time at a time, for results that need no whole series."""
+"""The bridge for results that need no whole series, and so can keep Dask's chunks of time."""
 
 import functools
 from collections.abc import Callable, Hashable, Mapping
@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.batches import Output, Tiles, run_batches
-from gridrought.cube.bridge import map_cells
+from gridrought.cube.bridge import copy_grid_mapping, map_cells
 
 _FEWEST_STEPS = 12  # so that each cell shows enough values for wrong units to be recognised
 _BLOCK_BYTES = 2**25
@@ -56,21 +56,20 @@ def map_stretches(
     """Like `map_cells` with one float32 result along `dim`, but keeping Dask's chunks of time.
 
     `compute(tiles, rows=slice)` is told which rows it has. A result needs the `reach` rows on
-    either side of its own, or with None all.
-    The inputs are aligned; those with `dim` come first.
+    either side of its own, or with None all. The inputs are aligned; those with `dim` come first.
     """
-    leader = next(iter(inputs.values()))
-    count = leader.sizes[dim]
-    cut_in_time = len(leader.variable.chunksizes.get(dim, ())) > 1
-    spans_all = all(set(array.dims) <= set(leader.dims) for array in inputs.values())
+    reference = next(iter(inputs.values()))
+    count = reference.sizes[dim]
+    cut_in_time = len(reference.variable.chunksizes.get(dim, ())) > 1
+    spans_all = all(set(array.dims) <= set(reference.dims) for array in inputs.values())
     if reach is None or not (cut_in_time and spans_all):
         whole = functools.partial(_as_dict, compute, count)
         return map_cells(whole, inputs, {"result": Output({dim: count})}, core=[dim])["result"]
 
     import dask.array as da
 
-    dims = [dim, *(other for other in leader.dims if other != dim)]
-    chunks = _long_enough(leader.variable.transpose(*dims).data).chunks
+    dims = [dim, *(other for other in reference.dims if other != dim)]
+    chunks = _long_enough(reference.variable.transpose(*dims).data).chunks
     rows = xr.Variable([dim], np.arange(count))
     arrays = []
     for variable in [rows, *(array.variable for array in inputs.values())]:
@@ -83,7 +82,6 @@ def map_stretches(
     meta = np.empty((0,) * len(dims), np.float32)
     values = da.map_blocks(run, *arrays, chunks=arrays[1].chunks, meta=meta, token="gridrought")
     values = da.overlap.trim_internal(values, {0: reach}, "none") if reach else values
-    result = xr.DataArray(values, leader.coords, dims).transpose(*leader.dims)
-    for target, source in [(result.attrs, leader.attrs), (result.encoding, leader.encoding)]:
-        target.update({key: source[key] for key in source.keys() & {"grid_mapping"}})
+    result = xr.DataArray(values, reference.coords, dims).transpose(*reference.dims)
+    copy_grid_mapping(reference, result)
     return result
