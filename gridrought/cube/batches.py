@@ -105,7 +105,7 @@ def run_batches(
     shape = np.broadcast_shapes(*(a.shape[a.ndim - cell_ndim :] for a in arrays.values()))
     count = math.prod(shape)
     sources = {name: _Source(array, shape) for name, array in arrays.items()}
-    leader = next(iter(sources.values()))
+    reference = next(iter(sources.values()))
     results = {
         name: np.empty((math.prod(output.dims.values()), count), output.dtype)
         for name, output in outputs.items()
@@ -114,7 +114,7 @@ def run_batches(
     batch = max((batch or _BATCH_VALUES // max(rows, 16)) // LANES, 1) * LANES
 
     def run_piece(start: int, stop: int) -> None:
-        cells = leader.present(start, stop)
+        cells = reference.present(start, stop)
         gather(Emptiness(next(iter(sources))), len(cells))
         if not len(cells):
             for name, result in results.items():

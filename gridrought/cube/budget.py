@@ -14,9 +14,9 @@ from typing import Any
 
 import dask
 from dask.base import get_scheduler
-from dask.system import cpu_count
 from dask.utils import parse_bytes
 
+from gridrought.cube.threads import allowed_threads
 from gridrought.errors import OptionError
 
 LEAST_MEMORY = 500e6  # for Python, its libraries and one thread's blocks
@@ -24,8 +24,8 @@ _BLOCK_BYTES = 2**26  # inputs and results together; larger blocks are no faster
 _LEAST_BLOCK_BYTES = 2**22
 _BLOCKS_PER_THREAD = 4  # being read, computed and compressed, and one waiting
 _BASE_BYTES = 350e6  # Python, the libraries and the compiled kernels
-_SLIGHT_BYTES = 2**24  # the least budget has this to spare
-_SHORT_SHARE, _WATCH_SECONDS = 0.8, 0.05
+_NEGLIGIBLE_BYTES = 2**24  # the least budget has this to spare
+_SHORT_SHARE, _WATCH_SECONDS = 0.8, 0.05  # of the budget, beyond which freed memory is handed back
 TRIM_BYTES, MMAP_BYTES = 2**27, 2**25  # the C library keeps this much, in pieces up to this size
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -63,7 +63,7 @@ def _local_room() -> float:
 
 def local_threads(total_bytes: int) -> int:
     """A thread for each CPU, or as many as have room for their blocks of a job of this size."""
-    threads = int(dask.config.get("num_workers", None) or cpu_count())
+    threads = allowed_threads()
     if total_bytes <= _BLOCK_BYTES:
         return threads
     return max(min(threads, int(_local_room() // (_BLOCKS_PER_THREAD * _BLOCK_BYTES))), 1)
@@ -72,7 +72,7 @@ def local_threads(total_bytes: int) -> int:
 def require(size: float, what: str) -> None:
     """Refuse if a stated budget has no room for `what`, which has `size` bytes."""
     memory = _setting("memory")
-    if memory is not None and size > _SLIGHT_BYTES and memory - size < LEAST_MEMORY:
+    if memory is not None and size > _NEGLIGIBLE_BYTES and memory - size < LEAST_MEMORY:
         held = _setting("reserved") or 0
         needed = math.ceil((size + held + LEAST_MEMORY) / 1e8) * 100 * _processes()
         raise OptionError(
@@ -86,7 +86,7 @@ def require(size: float, what: str) -> None:
 def reserved(size: float, what: str) -> Iterator[None]:
     """`require`, and compute in what the budget then has left."""
     require(size, what)
-    if (memory := _setting("memory")) is None or size <= _SLIGHT_BYTES:
+    if (memory := _setting("memory")) is None or size <= _NEGLIGIBLE_BYTES:
         yield
         return
     held = (_setting("reserved") or 0) + int(size)
@@ -97,7 +97,7 @@ def reserved(size: float, what: str) -> Iterator[None]:
         yield
 
 
-def _of_c_library(name: str) -> Any:
+def _libc_function(name: str) -> Any:
     """A function that steers the memory of Linux's C library, or None."""
     import ctypes
 
@@ -106,7 +106,7 @@ def _of_c_library(name: str) -> Any:
 
 def keep_freed_memory() -> None:
     """From now on, blocks reuse the memory of earlier ones. Fresh pages cost as much as a copy."""
-    if set_option := _of_c_library("mallopt"):
+    if set_option := _libc_function("mallopt"):
         set_option(_M_TRIM_THRESHOLD, TRIM_BYTES)
         set_option(_M_MMAP_THRESHOLD, MMAP_BYTES)
 
@@ -120,7 +120,7 @@ def freed_when_short(memory: int) -> Iterator[None]:
     """
     import psutil
 
-    if (trim := _of_c_library("malloc_trim")) is None:
+    if (trim := _libc_function("malloc_trim")) is None:
         yield
         return
     process, done = psutil.Process(), threading.Event()
@@ -148,7 +148,7 @@ def room_for_results(input_bytes: int) -> float:
 
 
 def staging_room() -> float:
-    """The bytes that turns may keep in memory: half of what the threads leave, if that is free."""
+    """The bytes that rechunking may keep in memory: half of what the threads leave, if free."""
     import psutil
 
     blocks = local_threads(sys.maxsize) * _BLOCKS_PER_THREAD * _BLOCK_BYTES

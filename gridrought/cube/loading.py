@@ -16,7 +16,7 @@ from dask.base import get_scheduler
 from gridrought.cube.budget import active_client, require, reserved, room_for_results
 from gridrought.cube.scratch import InFile
 
-_ZEROS = 2**22
+_ZERO_FILL_BYTES = 2**22
 _WORKING_BYTES = 100e6  # the blocks were sized for the whole budget, before this was known
 
 Box: TypeAlias = tuple[slice, ...]
@@ -45,8 +45,8 @@ class OnDisk:
         self.shape, self.dtype, self.scratch = shape, dtype, InFile()
         # A full disk is an error here. Through the map it would kill the process.
         size = math.prod(shape) * dtype.itemsize
-        for start in range(0, size, _ZEROS):
-            self.scratch.write(start, np.zeros(min(_ZEROS, size - start), np.uint8))
+        for start in range(0, size, _ZERO_FILL_BYTES):
+            self.scratch.write(start, np.zeros(min(_ZERO_FILL_BYTES, size - start), np.uint8))
 
     @property
     def ndim(self) -> int:
@@ -112,7 +112,7 @@ class _Target:
         return id(self)
 
 
-def _is_for_threads(data: xr.Dataset) -> bool:
+def _is_computed_in_threads(data: xr.Dataset) -> bool:
     return dask.is_dask_collection(data) and get_scheduler() in (None, dask.threaded.get)
 
 
@@ -132,7 +132,7 @@ def loaded(data: xr.Dataset, what: str) -> xr.Dataset:
 
     It refuses at once if the result, which it calls `what`, exceeds the memory budget.
     """
-    if not _is_for_threads(data):
+    if not _is_computed_in_threads(data):
         return data.compute()
     with reserved(data.nbytes + min(data.nbytes, _WORKING_BYTES), what):
         for variable, array in _stored(data := data.copy(), np.empty):
@@ -149,7 +149,7 @@ def kept(data: xr.Dataset) -> xr.Dataset:
     """`data` computed now. If it is large it stays in its chunks, on disk or with the workers."""
     if fits_in_memory(data.nbytes):
         return loaded(data, "The result")
-    if not _is_for_threads(data):
+    if not _is_computed_in_threads(data):
         return data.compute() if active_client() is None else data.persist()
     for variable, blocks in _stored(data := data.copy(), _Blocks):
         lazy = variable.data
@@ -159,7 +159,7 @@ def kept(data: xr.Dataset) -> xr.Dataset:
 
 def computed_once(data: xr.Dataset, cells: Collection[Hashable], copies: float) -> xr.Dataset:
     """`data` in memory if `copies` of it fit. Else it is read from disk, in maps of `cells`."""
-    if not _is_for_threads(data):
+    if not _is_computed_in_threads(data):
         if dask.is_dask_collection(data):  # workers could not read a scratch file of this process
             require(copies * data.nbytes, "With worker processes, what is known of every cell")
         return data.compute()

@@ -41,7 +41,7 @@ def _joined(tables: list[Tiles], types: Mapping[str, np.dtype]) -> Tiles:
     return {n: np.concatenate([table.pop(n) for table in tables])[order] for n in types}
 
 
-def _first_look(
+def _first_pass(
     find: Find, names: list[str], cell_ndim: int, room_per_cell: float, *blocks: Any
 ) -> tuple[list[Tiles], np.ndarray, np.ndarray]:
     """A block's tables, cut to no rows if they are too large; its cells with rows, and how many."""
@@ -57,7 +57,7 @@ def _first_look(
 def _block_table(
     find: Find, names: list[str], cell_ndim: int, types: Mapping[str, np.dtype], *blocks: Any
 ) -> Tiles:
-    with uncounted():  # the first look has told what is left out
+    with uncounted():  # the first pass has counted what is left out
         return _joined(_tables(find, block_arrays(names, blocks), cell_ndim, False), types)
 
 
@@ -69,15 +69,14 @@ def _lazy_table(
     from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import Alias
 
+    from gridrought.cube.loading import boxes
+
     run = functools.partial(_block_table, find, list(arrays), counts.ndim, types)
     row_bytes = _COPIES * sum(dtype.itemsize for dtype in types.values())
     cell_bytes = math.ceil(row_bytes * counts[counts > 0].mean())
     blocks = each_block(run, arrays, counts.ndim, cell_bytes, in_order=True)
-    slices = da.core.slices_from_chunks(blocks.chunks)
-    lengths = dict(
-        zip(np.ndindex(blocks.numblocks), (counts[s].sum() for s in slices), strict=True)
-    )
-    lengths = {at: int(length) for at, length in lengths.items() if length}
+    places = zip(np.ndindex(blocks.numblocks), boxes(blocks.chunks), strict=True)
+    lengths = {at: length for at, box in places if (length := int(counts[box].sum()))}
     name = f"rows-{blocks.name}"
     links: dict = {(name, n): Alias((name, n), (blocks.name, *at)) for n, at in enumerate(lengths)}
     graph = HighLevelGraph.from_collections(name, links, [blocks])
@@ -114,7 +113,7 @@ def map_rows(
 
     room = room_for_results(sum(array.nbytes for array in arrays.values()))
     run = functools.partial(
-        _first_look, find, list(arrays), len(shape), room / max(arrays[CELL].size, 1)
+        _first_pass, find, list(arrays), len(shape), room / max(arrays[CELL].size, 1)
     )
     blocks = each_block(run, arrays, len(shape), result_bytes=0).to_delayed()
     tables, counts = [], np.zeros(shape, np.intp)

@@ -1,4 +1,4 @@
-"""Where an array is kept while it is turned: in memory if the budget allows, or else in a file."""
+"""Scratch space for large arrays: in memory if the budget allows, or else in a file."""
 
 import contextlib
 import math
@@ -50,12 +50,12 @@ class InFile(Scratch):
     def __init__(self) -> None:
         self.folder = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
         self.lock = threading.Lock()
-        with self._held():
+        with self._locked():
             self.file = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
 
     @contextlib.contextmanager
-    def _held(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         try:
             with self.lock:
                 yield
@@ -67,7 +67,7 @@ class InFile(Scratch):
 
     def write(self, offset: int, values: np.ndarray) -> None:
         left = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-        with self._held():
+        with self._locked():
             self.file.seek(offset)
             while len(left):
                 left = left[self.file.write(left.data) :]
@@ -75,7 +75,7 @@ class InFile(Scratch):
     def read(self, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         values = np.empty(shape, dtype)
         left = values.reshape(-1).view(np.uint8)
-        with self._held():
+        with self._locked():
             self.file.seek(offset)
             while len(left):
                 if not (count := self.file.readinto(left.data)):

@@ -1,4 +1,4 @@
-"""The turn of a large array: through scratch space, or between the workers of a cluster."""
+"""Rechunking of a large array: through scratch space, or between the workers of a cluster."""
 
 import itertools
 import math
@@ -16,9 +16,8 @@ from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.task_spec import Alias, Task, TaskRef
 
 from gridrought.cube.budget import active_client
+from gridrought.cube.loading import Chunks, boxes
 from gridrought.cube.scratch import Scratch, scratch_for
-
-Chunks = tuple[tuple[int, ...], ...]
 
 
 def is_barrier(key: Any) -> bool:
@@ -32,7 +31,7 @@ class StagedBlock:
 
     offset: int
     dtype: np.dtype
-    cuts: tuple[tuple[int, ...], ...]  # the lengths of its pieces along each axis
+    cuts: Chunks  # the lengths of its pieces along each axis
     scratch: Scratch
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -40,15 +39,11 @@ class StagedBlock:
         if all(len(lengths) == 1 for lengths in self.cuts[1:]):  # its pieces lie in its own order
             return self.scratch.read(offset, shape, self.dtype)
         out = np.empty(shape, self.dtype)
-        for box in itertools.product(*map(_slices, self.cuts)):
+        for box in boxes(self.cuts):
             piece = out[box]
             piece[...] = self.scratch.read(offset, piece.shape, self.dtype)
             offset += piece.nbytes
         return out
-
-
-def _slices(lengths: tuple[int, ...]) -> list[slice]:
-    return [slice(*pair) for pair in itertools.pairwise([0, *itertools.accumulate(lengths)])]
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ def _first(first: Any, *_: Any) -> Any:
     return first
 
 
-class _Turn(Layer):
+class _RechunkLayer(Layer):
     """Picks its tasks at compute time, since a Client may start or close after the call."""
 
     has_legacy_tasks = False
@@ -104,8 +99,10 @@ class _Turn(Layer):
 
     def _is_on_cluster(self) -> bool:
         """A graph is finished by a client, or else in a thread of the scheduler it was sent to."""
-        is_aside = threading.current_thread() is not threading.main_thread()
-        is_at_scheduler = self.was_sent and is_aside and not dask.config.get("scheduler", None)
+        is_side_thread = threading.current_thread() is not threading.main_thread()
+        is_at_scheduler = (
+            self.was_sent and is_side_thread and not dask.config.get("scheduler", None)
+        )
         return is_at_scheduler or active_client() is not None
 
     def get_output_keys(self) -> set:
@@ -147,9 +144,9 @@ class _Turn(Layer):
         nothing = HighLevelGraph({self.source: {}}, {self.source: set()})
         source = da.Array(nothing, self.source, self.source_chunks, self.dtype)
         limit = math.prod(source.chunksize) * self.dtype.itemsize
-        turned = source.rechunk(self.chunks, method="p2p", block_size_limit=limit)
-        tasks = dict(turned.dask.cull({(turned.name, *block) for block in blocks}))
-        links = [Alias((self.name, *block), (turned.name, *block)) for block in blocks]
+        rechunked = source.rechunk(self.chunks, method="p2p", block_size_limit=limit)
+        tasks = dict(rechunked.dask.cull({(rechunked.name, *block) for block in blocks}))
+        links = [Alias((self.name, *block), (rechunked.name, *block)) for block in blocks]
         return tasks | {link.key: link for link in links}
 
     def _through_scratch(self, blocks: list[tuple[int, ...]]) -> dict:
@@ -158,9 +155,10 @@ class _Turn(Layer):
         groups = []  # along each axis, blocks that share chunks have the same number
         for axis, along in enumerate(pieces):
             for block, parts in enumerate(along):
-                starts = _slices(tuple(part.stop - part.start for _, part in parts))
-                for (chunk, part), at in zip(parts, starts, strict=True):
-                    shares[axis][chunk].append(_Share(block, part, at.start, starts[-1].stop))
+                start = 0
+                for chunk, part in parts:
+                    shares[axis][chunk].append(_Share(block, part, start, self.chunks[axis][block]))
+                    start += part.stop - part.start
             apart = [a[-1][0] != b[0][0] for a, b in itertools.pairwise(along)]
             groups.append([0, *itertools.accumulate(apart)])
         members: dict[tuple, list] = {}
@@ -196,5 +194,5 @@ def staged_rechunk(array: da.Array, chunks: Chunks) -> da.Array:
     """`array` in new chunks, with a task for each old and each new one. Blocks may be staged."""
     name = f"turn-{tokenize(array.name, chunks)}"
     sources: list[Any] = [array]
-    graph = HighLevelGraph.from_collections(name, _Turn(name, array, chunks), sources)
+    graph = HighLevelGraph.from_collections(name, _RechunkLayer(name, array, chunks), sources)
     return da.Array(graph, name, chunks, meta=array._meta)

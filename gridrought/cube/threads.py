@@ -14,16 +14,21 @@ if TYPE_CHECKING:
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_is_shared_out = contextvars.ContextVar("is_shared_out", default=False)
+_is_in_pool = contextvars.ContextVar("is_in_pool", default=False)
 
 
-def thread_count() -> int:
+def allowed_threads() -> int:
     """The CPUs that this process was given, or Dask's `num_workers` setting."""
-    if _is_shared_out.get() or threading.current_thread() is not threading.main_thread():
-        return 1  # whoever started this thread, usually Dask, is already filling the CPUs
     import dask.system
 
     return int(dask.config.get("num_workers", None) or dask.system.cpu_count())
+
+
+def thread_count() -> int:
+    """The `allowed_threads`, or 1 in work that is already spread over threads."""
+    if _is_in_pool.get() or threading.current_thread() is not threading.main_thread():
+        return 1  # whoever started this thread, usually Dask, is already filling the CPUs
+    return allowed_threads()
 
 
 def _pool(threads: int) -> ThreadPoolExecutor:
@@ -52,7 +57,7 @@ def in_threads(
         return [function(job) for _, job in waiting]
 
     def work() -> None:
-        _is_shared_out.set(True)
+        _is_in_pool.set(True)
         try:
             while True:
                 try:

@@ -1,4 +1,4 @@
-"""The turn from chunks of whole maps to blocks of whole series, in bounded memory."""
+"""Rechunking from whole maps to blocks of whole series and back, in bounded memory."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ import numpy as np
 from dask.array.rechunk import old_to_new
 
 from gridrought.cube.budget import largest_block
-from gridrought.cube.staging import Chunks, staged_rechunk
+from gridrought.cube.loading import Chunks
+from gridrought.cube.staging import staged_rechunk
 
 _FEWEST_BLOCKS = 16  # so that a mid-sized job keeps the threads busy
 _SMALL_BLOCK_BYTES = 2**23  # below this, the cost of a task shows
@@ -103,10 +104,10 @@ def whole_series(
     total = per_cell * math.prod(shape)
     largest = largest_block(total)
     size = min(max(total // _FEWEST_BLOCKS, _SMALL_BLOCK_BYTES), largest)
-    leader = max((a for a in arrays if isinstance(a, da.Array)), key=lambda array: array.nbytes)
+    biggest = max((a for a in arrays if isinstance(a, da.Array)), key=lambda array: array.nbytes)
     given = tuple(
         lengths if sum(lengths) == length else (length,)
-        for lengths, length in zip(leader.chunks[leader.ndim - cell_ndim :], shape, strict=True)
+        for lengths, length in zip(biggest.chunks[biggest.ndim - cell_ndim :], shape, strict=True)
     )
     cells = max(size // per_cell, 1)
     if in_order:
@@ -116,7 +117,9 @@ def whole_series(
     # A file's chunks are all alike, so large results in uneven blocks would wait for each other.
     is_large = result_bytes_per_cell * math.prod(shape) > 4 * largest
     is_offset = is_large and blocks != _regular(blocks)
-    blocks, turned = _regular(blocks) if is_offset else blocks, []
+    if is_offset:
+        blocks = _regular(blocks)
+    rechunked = []
     for array in arrays:
         core_ndim = array.ndim - cell_ndim
         chunks = tuple((length,) for length in array.shape[:core_ndim]) + tuple(
@@ -124,7 +127,7 @@ def whole_series(
             for lengths, length in zip(blocks, array.shape[core_ndim:], strict=True)
         )
         if isinstance(array, da.Array):
-            turned.append(_rechunk(array, chunks, core_ndim, largest, is_offset))
+            rechunked.append(_rechunk(array, chunks, core_ndim, largest, is_offset))
         else:
-            turned.append(da.from_array(array, chunks))
-    return turned
+            rechunked.append(da.from_array(array, chunks))
+    return rechunked
