@@ -164,6 +164,7 @@ def test_codes_are_missing_and_counted():
         (rates(["2000-02"]).assign_attrs(long_name="Anomalous rate"), "anomalies"),
         (rates(["2000-02"]).rename("lluvia"), "variables={'pr': 'lluvia'}"),
         (rates(["2000-02"]).rename(forecastMonth="horizon"), "Name them `start` and `lead`"),
+        (rates(["2000-02"]).rename(forecastMonth="time"), "Name them `start` and `lead`"),
         (daily(["2023-03-01"], 20), "no whole month"),
     ],
 )

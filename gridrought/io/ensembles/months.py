@@ -228,7 +228,7 @@ def _runs(
         runs, durations = runs.isel(stamp=durations > 0 * _DAY), durations[durations > 0 * _DAY]
         for row, begin in enumerate(starts):
             yield _months_of_run(runs.isel(start=row), name, units, begin, begin + durations)
-    elif "time" in array.dims and not lead:
+    elif "time" in array.dims and not lead and start not in array.dims:
         stamps, runs = _dates(array["time"]), _along(array, "time", "stamp")
         gaps = np.diff(stamps)
         if (gaps <= 0 * _DAY).any():

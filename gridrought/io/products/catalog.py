@@ -20,6 +20,7 @@ from gridrought.io.products.recipes import (
     dew_point_of_vapour,
     find_input,
     midrange,
+    other_quantity,
     soil_layers,
     stored,
     wind_speed,
@@ -87,7 +88,7 @@ CF = Product(
         ],
         "sm": [
             _cf("sm", "volume_fraction_of_condensed_water_in_soil"),
-            stored("mrsos", factor=0.01, units="m3 m-3", attrs={"depth": "0-10 cm"}),
+            other_quantity("mrsos", factor=0.01, units="m3 m-3", attrs={"depth": "0-10 cm"}),
         ],
         "sm_storage": [_cf("sm_storage|mrso", "mass_content_of_water_in_soil")],
         "ndvi": [_cf("ndvi", "normalized_difference_vegetation_index", default_units="1")],
@@ -138,7 +139,7 @@ _ECMWF = {
         stored("msdwswrf|avg_sdswrf", is_accumulated=True),
     ],
     "ps": [stored("sp|surface_pressure", default_units="Pa")],
-    "orog": [stored("z|geopotential_at_surface", factor=1 / _GRAVITY, units="m")],
+    "orog": [other_quantity("z|geopotential_at_surface", factor=1 / _GRAVITY, units="m")],
 }
 # ECMWF counts fluxes downward, so evaporation is negative and dew positive.
 _EVAPORATION = [
@@ -153,7 +154,11 @@ _ERA5_LAND = Product(
     fault=era5.LAND_FAULT,
     prepare=era5.prepare,
 )
-
+_NOAH_LAYERS: dict[float, str] = {
+    10: "SoilMoi0_10cm_inst",
+    40: "SoilMoi10_40cm_inst",
+    100: "SoilMoi40_100cm_inst",
+}
 
 # The order matters: products name their parents, so the more particular come first.
 _BUILT_IN = [
@@ -264,14 +269,7 @@ _BUILT_IN = [
             "tdps": [dew_point_of_humidity("Qair_f_inst", "Psurf_f_inst")],
             "lst": [stored("AvgSurfT_inst")],
             "sm": [
-                soil_layers(
-                    {
-                        10: "SoilMoi0_10cm_inst",
-                        40: "SoilMoi10_40cm_inst",
-                        100: "SoilMoi40_100cm_inst",
-                    },
-                    are_masses=True,
-                )
+                soil_layers(_NOAH_LAYERS, are_masses=True, if_converted=soil_layers(_NOAH_LAYERS))
             ],
             "sm_storage": [stored("RootMoist_inst")],
             "sfcWind": [stored("Wind_f_inst", attrs=_AT_10_M)],
@@ -301,7 +299,7 @@ _BUILT_IN = [
             ],
             "rsds": [stored("SWGDN")],
             "ps": [stored("PS")],
-            "orog": [stored("PHIS", factor=1 / _GRAVITY, units="m")],
+            "orog": [other_quantity("PHIS", factor=1 / _GRAVITY, units="m")],
         },
         match=r"MERRA-?2|^ShortName=M2",
         prepare=mending.prefer_reprocessed,
@@ -310,8 +308,9 @@ _BUILT_IN = [
         "noaa-vhp",
         "NOAA STAR vegetation health",
         {
-            "vci": [stored(r"VCI|VHP.*\.VCI", factor=0.01, units="1")],
-            "tci": [stored(r"TCI|VHP.*\.TCI", factor=0.01, units="1")],
+            # Capitals only: our own vci and tci run from 0 to 1 already.
+            "vci": [stored(r"(?-i:VCI)|VHP.*\.VCI", factor=0.01, units="1")],
+            "tci": [stored(r"(?-i:TCI)|VHP.*\.TCI", factor=0.01, units="1")],
             "ndvi": [stored(r"SMN|VHP.*\.SMN", units="1")],
             "lst": [stored(r"SMT|VHP.*\.SMT", units="K")],
         },

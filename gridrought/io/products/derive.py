@@ -63,6 +63,8 @@ def derive(name: str, found: RecipeInputs, options: ReadOptions) -> xr.DataArray
     One of ours is in its standard units. Any other keeps its own, and its description.
     """
     _check_one_version(found, options)
+    if found.recipe.if_converted and _is_in_own_units(name, found, options):
+        found = replace(found, recipe=found.recipe.if_converted)
     header, first_name = found.inputs[0][0]
     stored = header.variables[first_name]
     is_static = name == "orog" or (name not in VARIABLES and _is_static(found))
@@ -83,6 +85,12 @@ def derive(name: str, found: RecipeInputs, options: ReadOptions) -> xr.DataArray
     if name == "sfcWind" and (height := _wind_height(header, first_name)):
         values.attrs.setdefault("height", height)
     return values
+
+
+def _is_in_own_units(name: str, found: RecipeInputs, options: ReadOptions) -> bool:
+    """Whether the user or a file says that the stored values are in a unit of variable `name`."""
+    stated = {str(h.variables[n].attrs.get("units", "")) for held in found.inputs for h, n in held}
+    return name in options.units or any(conversion_of(units, name) for units in stated)
 
 
 def _is_static(found: RecipeInputs) -> bool:
@@ -248,14 +256,10 @@ def _check_one_version(found: RecipeInputs, options: ReadOptions) -> None:
     if (pattern := options.product.version) is None:
         return
     marks = ((re.search(pattern, h.text, re.IGNORECASE | re.MULTILINE), h) for h in found.headers)
-    versions = {mark[1] if mark else None: header for mark, header in marks}
-    if not options.product.first_version:
-        versions.pop(None, None)
+    versions = {mark[1] if mark else options.product.first_version: h for mark, h in marks}
+    versions.pop(None, None)
     if len(versions) > 1:
-        a, b = (
-            f"{h.label} ({v or options.product.first_version})"
-            for v, h in list(versions.items())[:2]
-        )
+        a, b = (f"{h.label} ({version})" for version, h in list(versions.items())[:2])
         message = (
             f"{a} and {b} are of different versions, and the join can pass for a change of climate."
         )

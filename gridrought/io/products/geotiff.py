@@ -43,12 +43,16 @@ class GeoTiffArray:
 
     source: Source
     bands: range | tuple[int, ...]
+    has_mask: bool  # which marks missing cells, in place of a value for them
 
     def read(self, slices: tuple[slice, ...]) -> np.ndarray:
         bands, rows, columns = slices
         window = (rows.start, rows.stop), (columns.start, columns.stop)
         with _opened(self.source) as file:
-            return file.read(list(self.bands[bands]), window=window)
+            values = file.read(list(self.bands[bands]), window=window)
+            if not self.has_mask:
+                return values
+            return np.where(file.read_masks(1, window=window), values, np.nan)
 
 
 @functools.lru_cache(maxsize=8)
@@ -89,8 +93,11 @@ def _netcdf_time(tags: dict[str, str], bands: list[dict[str, str]]) -> dict[str,
 
 def geotiff_headers(source: Source) -> list[Header]:
     """A lone variable is named after the file, without its date. Several are after their bands."""
+    from rasterio.enums import MaskFlags
+
     with _opened(source) as file:
         grid, tags = _grid(file, source), file.tags()
+        has_mask = MaskFlags.per_dataset in file.mask_flag_enums[0]
         band_tags = [file.tags(number) for number in file.indexes]
         labels = read_labels([text or "" for text in file.descriptions])
         packings = list(zip(file.scales, file.offsets, file.units, strict=True))
@@ -120,7 +127,7 @@ def geotiff_headers(source: Source) -> list[Header]:
         own.pop("grid_mapping", None)
         numbers = range(1, len(labels) + 1) if len(groups) == 1 else tuple(at + 1 for at in bands)
         stored = StoredVariable(("band", *list(grid)[:2]), (len(bands), *shape), dtype, own)
-        stored.array, stored.chunks = GeoTiffArray(source, numbers), (1, *chunks)
+        stored.array, stored.chunks = GeoTiffArray(source, numbers, has_mask), (1, *chunks)
         name = own.get("NETCDF_VARNAME", file_name) if is_lone else label_name or file_name
         coords = grid | _netcdf_time(tags, [band_tags[at] for at in bands])
         header = Header(str(source), source.name, "geotiff", source, attrs, coords, {name: stored})

@@ -12,6 +12,8 @@ from gridrought.io.products.recipes import Product, Recipe, description, find_in
 from gridrought.io.products.series import Holders, conversion_of, spacing_of
 from gridrought.records.variables import VARIABLES
 
+_OTHER_EVAPORATION = {"pet": "pet_open_water", "pet_open_water": "pet"}
+
 
 @dataclass(frozen=True)
 class RecipeInputs:
@@ -62,22 +64,23 @@ def _recipes(product: Product, name: str) -> list[Recipe]:
 
 
 def _named_recipe(headers: list[Header], product: Product, name: str, stored_name: str) -> Recipe:
-    """A variable that the product knows keeps its habits when the user names it."""
+    """A stored variable keeps its sign and time of accumulation, whatever the user reads it as."""
     plain = Recipe((re.escape(stored_name),), is_named=True)
     group, _, own_name = stored_name.lstrip("/").rpartition("/")
     if group and any(header.group == group for header in headers):
         recipe = _named_recipe(headers, product, name, own_name)
         return replace(recipe, accepts=lambda header, _: header.group == group)
-    if name not in VARIABLES:
-        held = ((h, found) for h in headers if (found := find_input(h, plain)))
-        is_amount = any(era5.is_accumulated(n, h.variables[n]) for h, n in held)
-        return replace(plain, is_accumulated=bool(product.accumulation) and is_amount)
-    for recipe in _recipes(product, name):
+    recipes = _recipes(product, name) if name in VARIABLES else []
+    if name in _OTHER_EVAPORATION:
+        recipes += product.variables.get(_OTHER_EVAPORATION[name], [])
+    for recipe in recipes:
         recipe = replace(recipe, is_named=True, accepts=None)
         known = {find_input(header, recipe) for header in headers if len(recipe.inputs) == 1}
         if stored_name.lower() in {text.lower() for text in known if text}:
             return replace(recipe, inputs=plain.inputs, standard_names=(), needs_hours=False)
-    return plain
+    held = ((h, found) for h in headers if (found := find_input(h, plain)))
+    is_amount = any(era5.is_accumulated(n, h.variables[n]) for h, n in held)
+    return replace(plain, is_accumulated=bool(product.accumulation) and is_amount)
 
 
 def _refuse_several_groups(name: str, found: RecipeInputs) -> None:

@@ -271,9 +271,10 @@ def _declared_recipe(name: str, entry: str | Mapping[str, Any]) -> Recipe:
         raise OptionError(f"{name} is declared as {entry!r}. Give it either 'name' or 'layers'.")
     if "layers" in options:
         layers = {depth: re.escape(text) for depth, text in sorted(options["layers"].items())}
-        are_masses = find_conversion(options.get("units", ""), "sm_storage") is not None
-        units = {} if are_masses else {"units": options.get("units")}
-        return soil_layers(layers, are_masses=are_masses, factor=options.get("factor", 1), **units)
+        factor = options.get("factor", 1)
+        if to_millimetres := find_conversion(options.get("units", ""), "sm_storage"):
+            return soil_layers(layers, are_masses=True, factor=factor * to_millimetres.factor)
+        return soil_layers(layers, factor=factor, units=options.get("units"))
     if "units" in options:
         conversion(options["units"], name)
     attrs = {"height": float(options.pop("height"))} if "height" in options else {}

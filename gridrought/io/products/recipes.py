@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +22,8 @@ class Recipe:
     Each of `inputs` is a regular expression for the whole name of a stored variable, in any
     letter case. Several inputs are joined by `formula`. `units` replace those of the file, and
     `default_units` stand in where it states none. `accepts` has the last word on a stored variable.
-    `is_named` says that the user named the input.
+    `is_named` says that the user named the input. A recipe that turns another quantity into the
+    variable gives way to `if_converted` where the files are in the variable's units already.
     """
 
     inputs: tuple[str, ...]
@@ -37,6 +38,7 @@ class Recipe:
     needs_days: bool = False
     accepts: Callable[[Header, str], bool] | None = None
     is_named: bool = False
+    if_converted: "Recipe | None" = None
     attrs: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -75,6 +77,12 @@ class Product:
 
 def stored(*inputs: str, **options: Any) -> Recipe:
     return Recipe(inputs, **options)
+
+
+def other_quantity(names: str, *, factor: float, units: str, **options: Any) -> Recipe:
+    """One that is proportional to the variable, as geopotential is to height."""
+    as_it_is = stored(names, **options)
+    return replace(as_it_is, factor=factor, units=units, if_converted=as_it_is)
 
 
 def find_input(header: Header, recipe: Recipe, number: int = 0) -> str | None:

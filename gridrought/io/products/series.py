@@ -26,7 +26,7 @@ from gridrought.records.timeaxis import (
     may_stamp_a_month,
     usual_spacing,
 )
-from gridrought.records.units import Conversion, find_conversion
+from gridrought.records.units import Conversion, are_same_units, find_conversion
 from gridrought.records.variables import VARIABLES
 
 # More than packing noise, in the units of ECMWF's files.
@@ -164,14 +164,20 @@ def _rows(pieces: list[FileVariable], step_days: float) -> Rows:
     return Rows(table[0], numbers, positions, ranks, is_early > 0, calendar, step_days)
 
 
+def _convert_alike(one: str, other: str, name: str) -> bool:
+    if change := conversion_of(one, name):
+        return change == conversion_of(other, name)
+    return are_same_units(one, other)
+
+
 def _stated_units(held: Holders, name: str, recipe: Recipe, options: ReadOptions) -> str | None:
     if name in options.units and not recipe.formula:
         return options.units[name]
     stated = {h.variables[n].attrs.get("units", recipe.default_units): h for h, n in held}
     (first, header), *others = stated.items()
+    are_replaced = recipe.units and not recipe.formula  # those of a formula are of its result
     for units, other in others:
-        converted = [conversion_of(str(text), name) for text in (first, units)]
-        if not recipe.units and (None in converted or converted[0] != converted[1]):
+        if not are_replaced and not _convert_alike(str(first), str(units), name):
             raise UnitsError(
                 f"{held[0][1]} is in {first!r} in {header.label} but in {units!r} in "
                 f"{other.label}. Open them apart and join the results with xr.concat."

@@ -108,7 +108,8 @@ def expand_path(text: str) -> list[str]:
     path = os.path.abspath(os.path.expanduser(text))
     if text and os.path.exists(path):
         return _files_under(path)
-    matches = sorted(glob.glob(path, recursive=True)) if text else []
+    # Not `path`: the name of the working folder is no pattern.
+    matches = sorted(map(os.path.abspath, glob.glob(os.path.expanduser(text), recursive=True)))
     matches = [match for match in matches if not match.endswith(_SIDECAR_SUFFIXES)]
     if not matches:
         refuse_unpublished(path)
@@ -130,12 +131,16 @@ def _files_under(path: str) -> list[str]:
         raise InputError(f"{path} is left from a run that did not finish. Finish it or remove it.")
     if not os.path.isdir(path) or _is_zarr(path):
         return [path]
-    found = []
-    for folder, subfolders, names in os.walk(path):
+    found, visited = [], set()
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:  # by another link, or in a circle
+            subfolders.clear()
+            continue
+        visited.add(real)
         if _is_zarr(folder):
             found.append(folder)
             subfolders.clear()
-        subfolders[:] = [name for name in subfolders if not re.match(r"\.|.*\.partial$", name)]
+        subfolders[:] = sorted(n for n in subfolders if not re.match(r"\.|.*\.partial$", n))
         found += [os.path.join(folder, name) for name in names if _is_data(name)]
     if not found:
         raise InputError(f"{path} holds no NetCDF, GRIB, GeoTIFF or Zarr data. Check the folder.")

@@ -376,3 +376,47 @@ def test_groups_that_hold_one_variable_are_not_mixed(tmp_path, suffix):
     with pytest.raises(gd.InputError, match=r"Choose one, as in `variables={'pr': '\w+/pr'}"):
         gd.open_product(path)
     assert_allclose(series(gd.open_product(path, variables={"pr": "run/pr"}).pr), [2])
+
+
+@pytest.mark.parametrize(
+    ("product", "name", "stored", "value", "units"),
+    [
+        ("cf", "sm", ["mrsos"], 0.3, "m3 m-3"),
+        ("era5", "orog", ["z"], 1000, "m"),
+        ("gldas", "sm", [f"SoilMoi{n}cm_inst" for n in ("0_10", "10_40", "40_100")], 0.3, "m3/m3"),
+    ],
+)
+def test_what_was_converted_already_is_not_converted_again(product, name, stored, value, units):
+    marked = cube(WINTER, **dict.fromkeys(stored, (value, units)))
+    assert_allclose(gd.open_product(marked, product=product)[name], value, rtol=1e-6)
+    stale = cube(WINTER, **dict.fromkeys(stored, (value, "kg m-2")))
+    assert_allclose(gd.open_product(stale, product=product, units={name: units})[name], value, 1e-6)
+
+
+def test_vegetation_health_opened_again_is_not_scaled_again():
+    once = gd.open_product(
+        cube(WINTER, attrs={"PERIOD_OF_YEAR": 1}, VCI=(40, None), TCI=(40, None))
+    )
+    assert_allclose(gd.open_product(once).to_dataarray(), 0.4, rtol=1e-6)
+
+
+def test_registered_layers_of_water_in_metres(monkeypatch):
+    monkeypatch.setattr(catalog, "REGISTERED", {})
+    gd.register_product("ours", {"sm": {"layers": {25: "top", 100: "deep"}, "units": "m"}})
+    data = cube(WINTER, top=(0.05, "m"), deep=(0.25, "m"))  # 0.3 m of water in 1 m of soil
+    assert_allclose(gd.open_product(data, product="ours").sm, 0.3, rtol=1e-6)
+
+
+def test_the_first_version_is_one_whether_or_not_it_is_stated(tmp_path):
+    for month, attrs in enumerate([{}, {"version": "V1.0"}]):
+        data = cube(WINTER[[month]], attrs=attrs, ppt=(1, "mm"))
+        save(data, tmp_path / f"TerraClimate_{month}.nc")
+    assert gd.open_product(tmp_path).sizes["time"] == 2
+
+
+def test_the_mask_of_a_geotiff_marks_missing_cells(tmp_path):
+    import rasterio
+
+    with rasterio.open(geotiff(tmp_path / "pr_2020-01.tif", [[5, 0]], dtype="int16"), "r+") as file:
+        file.write_mask(np.uint8([[255, 0]]))
+    assert_allclose(gd.open_product(tmp_path, units={"pr": "mm"}).pr, [[[5, np.nan]]])

@@ -316,3 +316,17 @@ def test_monthly_sums_that_still_look_like_ecmwf_s_means_are_not_made_thirty_tim
         gd.open_product(sums)
     np.testing.assert_allclose(gd.open_product(sums, units={"pr": "m"}).pr, 80)
     np.testing.assert_allclose(gd.open_product(sums.copy(data=sums.values / 31)).pr[0], 80)
+
+
+@pytest.mark.parametrize(
+    ("spacing", "name", "stored", "metres"),
+    [
+        (0.1, "pet", "pev", -0.004),
+        (0.25, "pet_open_water", "pev", -0.004),
+        (0.25, "pr", "cp", 0.004),
+    ],
+)
+def test_metres_read_as_another_variable_keep_their_sign_and_day(spacing, name, stored, metres):
+    data = cds(WINTER, spacing, tp=metres).rename(tp=stored)
+    result = gd.open_product(data, variables={name: stored})
+    assert_allclose(series(result[name]), 4 * DAYS, rtol=1e-6)

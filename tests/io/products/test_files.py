@@ -305,3 +305,29 @@ def test_a_misnamed_month_is_told_of_but_not_another_variable(tmp_path):
     save(cube(TIME[5:], oddly_named=(1.0, "1")), tmp_path / "june.nc")
     with pytest.warns(gd.GridroughtWarning, match=r"left out \(june.nc\): 1"):
         gd.open_product(tmp_path, variables="pr")
+
+
+def test_the_inputs_of_a_formula_need_one_unit_in_any_spelling(tmp_path):
+    save(cube(TIME[:1], huss=(0.00762, "1"), ps=(1e5, "Pa")), tmp_path / "a.nc")
+    save(cube(TIME[1:2], huss=(0.00762, "kg/kg"), ps=(1e5, "Pa")), tmp_path / "b.nc")
+    assert_allclose(gd.open_product(tmp_path, variables="tdps").tdps, 10, atol=0.15)
+    save(cube(TIME[2:], huss=(0.00762, "1"), ps=(1e3, "hPa")), tmp_path / "c.nc")
+    with pytest.raises(gd.UnitsError, match=r"'Pa' in .* but in 'hPa'"):
+        gd.open_product(tmp_path, variables="tdps")
+
+
+def test_a_folder_includes_those_that_it_links_to(tmp_path):
+    for name, time in {"a": TIME[:3], "b": TIME[3:]}.items():
+        (tmp_path / name).mkdir()
+        save(rain(time), tmp_path / name / "pr.nc")
+    (tmp_path / "a/later").symlink_to(tmp_path / "b")
+    (tmp_path / "b/earlier").symlink_to(tmp_path / "a")
+    data = gd.open_product(tmp_path / "a")
+    assert (data.sizes["time"], len(data.encoding["sources"])) == (6, 2)
+
+
+def test_the_working_folder_is_no_pattern(tmp_path, monkeypatch):
+    (folder := tmp_path / "rain [new]").mkdir()
+    monkeypatch.chdir(folder)
+    save(rain(), "a.nc")
+    assert gd.open_product("*.nc").sizes["time"] == 6
