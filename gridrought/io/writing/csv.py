@@ -91,12 +91,11 @@ def _tabular(dataset: xr.Dataset) -> tuple[xr.Dataset, list[Hashable]]:
     if others:
         warn(f"A CSV file holds one table, so it leaves out {listed(others)}. Use .nc to keep all.")
     columns = {}
-    for name, array in variables.items():
-        if name not in others and "scale" in array.dims:
-            for i, scale in enumerate(array["scale"].values):
-                columns[f"{_title(array)}_{scale}"] = array.variable.isel(scale=i)
-        elif name not in others:
-            columns[_title(array)] = array.variable
+    for array in (array for name, array in variables.items() if name not in others):
+        for title, variable in _titled_columns(array):
+            if title in columns:
+                raise OutputError(f"Two columns would be named {title!r}. Rename one variable.")
+            columns[title] = variable
     dims = sorted((dim for dim in main.dims if dim != "scale"), key=lambda dim: dim != "time")
     coords = {
         name: coordinate.variable
@@ -107,11 +106,15 @@ def _tabular(dataset: xr.Dataset) -> tuple[xr.Dataset, list[Hashable]]:
     return xr.Dataset(columns, coords), dims
 
 
-def _title(array: xr.DataArray) -> str:
+def _titled_columns(array: xr.DataArray) -> list[tuple[str, xr.Variable]]:
     """A table has no attributes to say which variable was standardized, so its column does."""
-    if array.name == "standardize" and "inputs" in array.attrs:
-        return f"{array.attrs['inputs'].partition(' (')[0]}_index"
-    return str(array.name)
+    title = str(array.name)
+    if title == "standardize" and "inputs" in array.attrs:
+        title = f"{array.attrs['inputs'].partition(' (')[0]}_index"
+    if "scale" not in array.dims:
+        return [(title, array.variable)]
+    scales = enumerate(array["scale"].values)
+    return [(f"{title}_{scale}", array.variable.isel(scale=at)) for at, scale in scales]
 
 
 def _header(name: Hashable, data: xr.Dataset) -> str:

@@ -14,9 +14,10 @@ from rasterio.crs import CRS
 from rasterio.io import MemoryFile
 from rasterio.transform import Affine
 
-from gridrought.cube.grid import find_lat_lon
+from gridrought.cube.grid import crs_name, find_lat_lon, projected_axes
+from gridrought.cube.tally import count
 from gridrought.cube.turn import whole_maps
-from gridrought.errors import InputError
+from gridrought.errors import InputError, listed
 from gridrought.io.writing import cog
 from gridrought.io.writing.conventions import holds_dates
 from gridrought.io.writing.flow import store_chunks
@@ -28,7 +29,9 @@ Colours = dict[int, tuple[int, ...]]
 
 
 def _map_dims(dataset: xr.Dataset) -> tuple[Hashable, Hashable]:
-    if dataset.rio.crs is not None and {"y", "x"} <= dataset.indexes.keys():
+    crs = dataset.rio.crs
+    # With a geographic CRS, y and x may be only the rows and columns of a curvilinear grid.
+    if crs is not None and not crs.is_geographic and {"y", "x"} <= dataset.indexes.keys():
         return "y", "x"
     found = find_lat_lon(dataset)
     if found is None or not all(coord.name in dataset.indexes for coord in found):
@@ -57,15 +60,18 @@ def _step(axis: xr.DataArray, other: xr.DataArray) -> float:
     return step
 
 
+def _is_even(values: np.ndarray) -> bool:
+    gaps = np.diff(np.sort(values))
+    return not len(gaps) or np.ptp(gaps) < gaps.min() / 10
+
+
 def _columns(x: xr.DataArray, is_degrees: bool) -> tuple[np.ndarray, xr.DataArray]:
     """The columns from west to east, and their coordinates. A grid across 180 runs on past it."""
     values = x.values.astype(np.float64)
-    spellings = [(values + 180) % 360 - 180, values % 360] if is_degrees else []
-    for spelling in spellings:
-        gaps = np.diff(np.sort(spelling))
-        if not len(gaps) or np.ptp(gaps) < gaps.min() / 10:
-            values = spelling
-            break
+    if is_degrees:
+        even = list(filter(_is_even, [(values + 180) % 360 - 180, values % 360]))
+        # Two columns are even in either convention, but neighbours in only one.
+        values = min(even, key=lambda lon: round(np.ptp(lon), 3), default=values)
     order = np.argsort(values)
     return order, xr.DataArray(values[order], name=x.name)
 
@@ -95,6 +101,12 @@ def _maps(dataset: xr.Dataset, y: Hashable, x: Hashable) -> xr.Dataset:
     names = [name for name, array in dataset.items() if {y, x} <= set(array.dims)]
     if dataset.attrs.get("index") in names and "status" in names:
         names = [dataset.attrs["index"]]
+    else:
+        links = {variable.encoding.get("bounds") for variable in dataset.variables.values()}
+        left_out = [name for name in dataset if name not in {*names, *links, crs_name(dataset)}]
+        count(
+            len(left_out), f"Variables that are not maps were left out ({listed(left_out)}): {{n}}."
+        )
     others = [name for name in names if dataset[name].dtype.kind not in "fiub"]
     if others or not names:
         raise InputError(
@@ -133,24 +145,26 @@ def _classes_as_bytes(maps: xr.Dataset) -> tuple[xr.Dataset, Colours]:
 def _storage(maps: xr.Dataset) -> dict[str, Any]:
     if all("CLASS_1" in array.attrs for array in maps.values()):
         return {"dtype": "uint8", "nodata": 0}
-    dtype = np.result_type(np.int8, *(array.dtype for array in maps.values()))
+    dtypes = [array.dtype for array in maps.values()]
+    dtype = np.result_type(np.int8, *dtypes)
     if dtype.kind != "f":
         fills = {array.attrs.get("_FillValue") for array in maps.values()}
         if len(fills) == 1:  # older GDAL reads int8 as unsigned
             return {"dtype": np.promote_types(dtype, np.int16), "nodata": fills.pop()}
-    is_double = any(array.dtype == np.float64 for array in maps.values())
-    return {"dtype": "float64" if is_double else "float32", "nodata": np.nan}
+    return {"dtype": np.result_type(np.float32, *dtypes), "nodata": np.nan}
 
 
 def _placing(
-    maps: xr.Dataset, y: Hashable, x: Hashable, crs: CRS | None
+    dataset: xr.Dataset, y: Hashable, x: Hashable, crs: CRS | None
 ) -> tuple[Affine, np.ndarray, np.ndarray]:
     """Where the raster lies, and the order of the rows and columns in it."""
-    rows = np.argsort(-maps[y].values.astype(np.float64))
-    columns, east = _columns(maps[x], crs is None or crs.is_geographic)
-    width, height = _step(east, maps[y]), abs(_step(maps[y][rows], east))
-    west, north = float(east[0]) - width / 2, float(maps[y].max()) + height / 2
-    return Affine(width, 0, west, 0, -height, north), rows, columns
+    rows = np.argsort(-dataset[y].values.astype(np.float64))
+    columns, east = _columns(dataset[x], crs is None or crs.is_geographic)
+    width, height = _step(east, dataset[y]), abs(_step(dataset[y][rows], east))
+    west, north = float(east[0]) - width / 2, float(dataset[y].max()) + height / 2
+    projected = projected_axes(dataset)
+    to_crs = projected[3] if projected else 1  # x and y may be in km
+    return Affine(*np.multiply([width, 0, west, 0, -height, north], to_crs)), rows, columns
 
 
 def _description(maps: xr.Dataset, colours: Colours, side: int, **profile: Any) -> cog.Tags:
@@ -190,15 +204,14 @@ def write_geotiff(dataset: xr.Dataset, path: str, work: str) -> None:
     (y, x), crs = _map_dims(dataset), dataset.rio.crs
     maps, colours = _classes_as_bytes(_maps(dataset, y, x))
     maps = maps.transpose(..., y, x)
-    transform, rows, columns = _placing(maps, y, x, crs)
+    transform, rows, columns = _placing(dataset, y, x, crs)
     storage, side = _storage(maps), cog.tile_side(len(rows), len(columns))
     tags = _description(maps, colours, side, crs=crs, transform=transform, **storage)
     variables = {str(name): _stored(array.variable, **storage) for name, array in maps.items()}
     bands, first = {}, 0
     for name, variable in variables.items():
-        count = math.prod(variable.shape[:-2])
-        bands[name] = np.arange(first, first + count).reshape(variable.shape[:-2])
-        first += count
+        bands[name] = first + np.arange(math.prod(variable.shape[:-2])).reshape(variable.shape[:-2])
+        first += bands[name].size
     shapes = {name: (1,) * (v.ndim - 2) + v.shape[-2:] for name, v in variables.items()}
     are_classes = any(a.dtype.kind != "f" or "flag_values" in a.attrs for a in maps.values())
     with tempfile.TemporaryFile(dir=work) as scratch, open(path, "wb") as file:

@@ -23,10 +23,12 @@ _SELECT = "Select a period (--period) or a scale (--scale), or write .nc or .csv
 
 
 def _plain(array: xr.DataArray) -> np.ndarray:
-    """Classes by name, and dates as text, which suits every calendar."""
+    """Classes by name, or else by number; and dates as text, which suits every calendar."""
     values = array.values.ravel()
     if flags := flags_of(array):
-        return pd.Series(values).map(flags).to_numpy(object)
+        known = values[(values == values) & (values != array.attrs.get("_FillValue"))]
+        numbers = {code: str(code).removesuffix(".0") for code in np.unique(known)}
+        return pd.Series(values).map(numbers | flags).to_numpy(object)
     if values.dtype.kind == "M" or hasattr(values[0], "calendar"):
         return array.dt.strftime("%Y-%m-%d").values.ravel()
     return values

@@ -104,3 +104,9 @@ def test_a_standardized_variable_names_its_columns(path):
     flow = gd.sample().pr[:, 5, 15].rename("flow").assign_attrs(units="m3 s-1")
     write_csv(gd.standardize(flow, scale=[1, 3]), path)
     assert pd.read_csv(path).columns[-2:].tolist() == ["flow_index_1", "flow_index_3"]
+
+
+def test_one_column_does_not_replace_another_of_its_name(path):
+    data = xr.Dataset({"spi": ("scale", [1.0]), "spi_3": 5.0}, {"scale": [3]})
+    with pytest.raises(gd.OutputError, match="'spi_3'"):
+        write_csv(data, path)

@@ -248,3 +248,33 @@ def test_a_sum_over_the_map_keeps_no_block_waiting(tmp_path):
         gd.write(both, tmp_path / "a.zarr")
     assert 0 < max(held) < values.nbytes / 3
     np.testing.assert_array_equal(reopen(tmp_path / "a.zarr")["most"], values.max(axis=(1, 2)))
+
+
+def test_a_geotiff_of_two_columns_across_the_date_line(tmp_path):
+    gd.write(result(1, 2, 2).assign_coords(lon=[179.5, -179.5]), tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as raster:
+        assert (raster.bounds.left, raster.bounds.right) == (179, 181)
+
+
+def test_y_and_x_are_placed_by_what_they_measure(tmp_path):
+    grid = result(1, 2, 3).rename(lat="y", lon="x").assign_coords(y=[4001, 4000], x=[500, 501, 502])
+    grid.y.attrs["units"] = grid.x.attrs["units"] = "km"
+    lat, lon = xr.broadcast(grid.y / 100, grid.x / 100)
+    with pytest.raises(gd.InputError, match="regular grid"):  # without a CRS they are no degrees
+        gd.write(grid.assign_coords(lat=lat.drop_attrs(), lon=lon.drop_attrs()), tmp_path / "a.tif")
+    gd.write(grid.rio.write_crs(32630), tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as raster:
+        assert tuple(raster.bounds) == (499_500, 3_999_500, 502_500, 4_001_500)
+    gd.write(result(1).rename(lat="y", lon="x").rio.write_crs(4326), tmp_path / "b.tif")
+    with rasterio.open(tmp_path / "b.tif") as raster:
+        assert tuple(raster.bounds) == (9.75, 29.75, 19.75, 35.75)
+
+
+def test_a_geotiff_rounds_no_whole_number_and_tells_what_it_lacks(tmp_path):
+    spi = result(1)
+    basin = xr.full_like(spi[0], 2_040_000_010, "int32").drop_vars("time")
+    data = xr.Dataset({"spi": spi, "basin": basin, "area": ("time", [0.5])})
+    with pytest.warns(gd.GridroughtWarning, match=r"not maps were left out \(area\)"):
+        gd.write(data, tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as raster:
+        assert raster.read(2)[0, 0].item() == 2_040_000_010

@@ -117,3 +117,12 @@ def test_refusals(cli, tmp_path, line, message):
 def test_one_cell_has_no_size_for_a_geotiff(spi):
     with pytest.raises(gd.InputError, match="one cell alone"):
         gd.write(spi[0, 0, :1, :1], "cell.tif")
+
+
+def test_a_code_without_a_name_is_written_as_its_number(tmp_path):
+    places = {name: ("station", [1.0, 2, 3]) for name in ("lat", "lon")}
+    flags = {"flag_values": [-1, 0], "flag_meanings": "dry normal"}
+    gd.write(
+        xr.DataArray([-1, -0.5, np.nan], places, "station", "kind", flags), tmp_path / "a.gpkg"
+    )
+    assert geopandas.read_file(tmp_path / "a.gpkg").kind.fillna("").tolist() == ["dry", "-0.5", ""]
