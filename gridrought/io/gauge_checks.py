@@ -63,7 +63,7 @@ def _by_witnesses(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The verdict on each reading, and whether it had no witnesses.
 
-    The witnesses are heard twice: the second time without the readings that the first put in doubt.
+    Readings are compared with their witnesses twice: the second time without those in doubt.
     """
     trusted = np.where(is_copy, np.nan, own)
     expected, is_backed = hear(own, trusted, nearest, products, wanted, is_amount)
@@ -100,8 +100,8 @@ def judge_readings(
     verdicts, is_alone = np.full(values.shape, Quality.KEPT, np.int8), np.ones(values.shape, bool)
     with np.errstate(divide="ignore", invalid="ignore"):
         if nearest.shape[1] >= FEWEST_NEIGHBOURS or len(products):
-            own, said = (np.sqrt(x.clip(0)) if is_amount else x for x in (values, products))
-            verdicts, is_alone = _by_witnesses(own, is_copy, nearest, said, neighbours, is_amount)
+            own, grids = (np.sqrt(x.clip(0)) if is_amount else x for x in (values, products))
+            verdicts, is_alone = _by_witnesses(own, is_copy, nearest, grids, neighbours, is_amount)
         if is_amount:
             gauges = (is_alone & ~np.isnan(values)).any(axis=1)
             is_wrong = is_alone[gauges] & _beyond_the_record(values[gauges])

@@ -39,8 +39,8 @@ def spans(steps: Steps, positions: np.ndarray) -> list[tuple[str, str]]:
     return [(steps.label(group[0]), steps.label(group[-1])) for group in groups if len(group)]
 
 
-def runs(steps: Steps, positions: np.ndarray) -> list[str]:
-    """Those spans in words: '2022-09 to 2024-02'."""
+def _in_words(steps: Steps, positions: np.ndarray) -> list[str]:
+    """Those spans as text: '2022-09 to 2024-02'."""
     return [" to ".join(dict.fromkeys(ends)) for ends in spans(steps, positions)]
 
 
@@ -48,7 +48,7 @@ def period_and_gaps(data: xr.Dataset, freq: str) -> tuple[str, list[str]]:
     """The first and last step, and the steps between them that are absent."""
     steps, position = read_time(data.time)[1].locate(freq)
     every = np.arange(len(steps))
-    return runs(steps, every)[0], runs(steps, np.setdiff1d(every, position))
+    return _in_words(steps, every)[0], _in_words(steps, np.setdiff1d(every, position))
 
 
 def _latest_years(values: xr.DataArray) -> xr.DataArray:
@@ -87,7 +87,7 @@ def overview(values: xr.DataArray, freq: str) -> Overview:
     if is_dated:
         axis = read_time(values)[1]
         steps, position = axis.locate(freq)
-        years, empty, length = axis.years, runs(steps, position[filled == 0]), len(steps)
+        years, empty, length = axis.years, _in_words(steps, position[filled == 0]), len(steps)
     return Overview(
         years=years,
         spread=(low, median, high),

@@ -42,7 +42,7 @@ _MOST_NEIGHBOURS = 50
 
 
 @dataclass(frozen=True)
-class _Treatment:
+class _Options:
     """The options of `quality_control`."""
 
     max_gap: int
@@ -91,10 +91,10 @@ def quality_control(
     by_month : bool
         Compare a value with its own calendar month, not with the whole record.
     neighbours : int
-        How many of the nearest gauges bear witness to a reading, from 3 to 50. With 0, gauges are
+        How many of the nearest gauges a reading is compared with, from 3 to 50. With 0, gauges are
         checked only if there are products.
     products : dict of DataArray or Dataset, optional
-        Gridded products of the same variables, under names of your choice, as further witnesses.
+        Gridded products of the same variables, under names of your choice, to compare with too.
     use_filled : bool
         Let indices and merges use the filled values. Being near normal, those can hide a drought.
 
@@ -102,9 +102,9 @@ def quality_control(
     -------
     Dataset
         Each variable in its own units and steps. Its coordinate `<name>_quality` flags every value
-        as kept, filled, outlier, confirmed (an outlier that witnesses saw too), false_zero,
-        slipped_decimal, repeated, contradicted, removed or missing. A month that a reader made
-        from some of its days stays partial.
+        as kept, filled, outlier, confirmed (an outlier that neighbours or products saw too),
+        false_zero, slipped_decimal, repeated, contradicted, removed or missing. A month that a
+        reader made from some of its days stays partial.
 
     Examples
     --------
@@ -115,7 +115,7 @@ def quality_control(
     >>> checked.pr.values, checked.pr_quality.values
     (array([10., 20., 30.,  5.]), array([0, 1, 0, 0], dtype=int8))
     """
-    treatment = _Treatment(
+    options = _Options(
         check_count("max_gap", max_gap, 0),
         choose("fill", fill, ["seasonal", "linear"]),
         choose("outliers", outliers, ["flag", "remove"]),
@@ -124,7 +124,7 @@ def quality_control(
         check_count("neighbours", neighbours, 3, _MOST_NEIGHBOURS) if neighbours else 0,
         bool(use_filled),
     )
-    data = _unbroken(data)
+    data = _on_every_step(data)
     dim = time_dim(data)
     names = [name for name, array in data.items() if dim in array.dims and not is_class(array)]
     names = names or [name for name, array in data.items() if array.dtype.kind in "iu"]
@@ -135,8 +135,8 @@ def quality_control(
     witnesses = _by_variable(products or {}, names)
     for name in names:
         record = read_variable(_as_observed(data[name]))
-        verdicts = _verdicts(record, witnesses[name], treatment.neighbours)
-        values, flags = _checked(record, verdicts, treatment)
+        verdicts = _verdicts(record, witnesses[name], options.neighbours)
+        values, flags = _checked(record, verdicts, options)
         if (before := quality_of(data[name])) is not None:  # what only the reader could know
             stands = (before == PARTIAL) & (flags == Quality.KEPT)
             stands |= is_rejected(before) & (flags == Quality.MISSING)
@@ -171,7 +171,7 @@ def quality_report(data: Data, checked: xr.Dataset) -> pd.DataFrame:
             time variable  action  before  after
     0 2000-02-01       pr  filled     NaN   20.0
     """
-    tables, data = [], _unbroken(as_xarray(data))
+    tables, data = [], _on_every_step(as_xarray(data))
     for name in [str(flags).removesuffix(SUFFIX) for flags in flag_names(checked)]:
         flags = checked[name + SUFFIX].compute()
         at = np.nonzero(~np.isin(flags.values, [Quality.KEPT, Quality.MISSING, PARTIAL]))
@@ -188,7 +188,7 @@ def quality_report(data: Data, checked: xr.Dataset) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _unbroken(data: Data) -> xr.Dataset:
+def _on_every_step(data: Data) -> xr.Dataset:
     """In time order, with a missing value for each absent step."""
     if not isinstance(data, xr.Dataset):
         data = read_time(data)[0].to_dataset(name=data.name or "value")
@@ -285,7 +285,7 @@ def _verdicts(record: Record, products: list[xr.DataArray], neighbours: int) -> 
 
 
 def _checked(
-    record: Record, verdicts: xr.DataArray | None, treatment: _Treatment
+    record: Record, verdicts: xr.DataArray | None, options: _Options
 ) -> tuple[xr.Variable, xr.Variable]:
     """A variable's values and flags."""
     array, steps = record.data, {record.dim: len(record.steps)}
@@ -296,40 +296,40 @@ def _checked(
         "flags": Output(steps, np.int8, Quality.MISSING, quality_attrs(name)),
     }
     inputs = {name: array} | ({} if verdicts is None else {name + SUFFIX: verdicts})
-    compute = functools.partial(_check_tiles, record.cleaner, record.steps.month - 1, treatment)
+    compute = functools.partial(_check_tiles, record.cleaner, record.steps.month - 1, options)
     result = map_cells(compute, inputs, outputs, core=[record.dim])
     values, flags = result["values"].variable, result["flags"].variable
     # What is filled or removed depends on the whole record. A lazy result cannot tell if any is.
-    may_change = treatment.max_gap > 0 or treatment.outliers == "remove"
+    may_change = options.max_gap > 0 or options.outliers == "remove"
     is_changed = may_change and (flags.chunks or result["is_changed"].any())
     origin = provenance(array, fitted=record.steps.last_day(-1) if is_changed else None)
-    own = {"ancillary_variables": name + SUFFIX, "quality_control": str(treatment)}
+    own = {"ancillary_variables": name + SUFFIX, "quality_control": str(options)}
     values.attrs = array.attrs | own | origin
     values.attrs["source"] = array.attrs.get("source", origin["source"])  # whose readings they are
     return values, flags
 
 
-def _check_tiles(cleaner: Cleaner, month: np.ndarray, treatment: _Treatment, raw: Tiles) -> Tiles:
+def _check_tiles(cleaner: Cleaner, month: np.ndarray, options: _Options, raw: Tiles) -> Tiles:
     readings, *judged = raw.values()
     values, verdicts = cleaner(readings), judged[0] if judged else np.zeros((1, 1, 1))
     wrong = np.nonzero(np.isin(verdicts, SUSPECT))
     as_given, values[wrong] = values[wrong], np.nan  # they must shape no mean and no fill
     flags = np.empty(values.shape, np.int8)
     normal = np.empty((len(values), 12, values.shape[-1]))
-    season = month if treatment.by_month else np.zeros_like(month)
-    quality.mark_outliers(values, season, float(treatment.z), normal, flags)
+    season = month if options.by_month else np.zeros_like(month)
+    quality.mark_outliers(values, season, float(options.z), normal, flags)
     flags[wrong] = verdicts[wrong]
-    if treatment.outliers == "remove":
+    if options.outliers == "remove":
         values[flags == Quality.OUTLIER] = np.nan
         flags[flags == Quality.OUTLIER] = Quality.REMOVED
     elif judged:
         flags[(flags == Quality.OUTLIER) & (verdicts == Quality.CONFIRMED)] = Quality.CONFIRMED
-    if treatment.outliers == "remove" or not treatment.by_month:  # the means of what is left
+    if options.outliers == "remove" or not options.by_month:  # the means of what is left
         quality.mark_outliers(values, month, np.inf, normal, np.empty_like(flags))
-    quality.fill_gaps(values, month, normal, treatment.max_gap, treatment.fill == "linear", flags)
-    is_changed = (flags == Quality.FILLED.value).any(axis=1) | (treatment.outliers == "remove")
-    if treatment.use_filled:
+    quality.fill_gaps(values, month, normal, options.max_gap, options.fill == "linear", flags)
+    is_changed = (flags == Quality.FILLED.value).any(axis=1) | (options.outliers == "remove")
+    if options.use_filled:
         flags[flags == Quality.FILLED] = Quality.FILLED_FOR_USE
-    if treatment.outliers == "flag":
+    if options.outliers == "flag":
         values[wrong] = as_given
     return {"values": values, "flags": flags, "is_changed": is_changed}

@@ -10,9 +10,11 @@ import xarray as xr
 
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, UnitsError, advice
+from gridrought.io.products.dates import decode_dates
 from gridrought.records.missing import OWN_CODES, without_codes
 from gridrought.records.provenance import provenance
 from gridrought.records.record import refuse_contradicted_units
+from gridrought.records.timeaxis import stamps_of
 from gridrought.records.units import Conversion, conversion
 from gridrought.records.variables import VARIABLES
 
@@ -35,15 +37,11 @@ class Dating:
 
 
 def _dates(coordinate: xr.DataArray) -> np.ndarray:
-    """As datetime64. NMME counts in months, which no calendar of CF but one can decode."""
+    """As datetime64, whatever their calendar."""
     values, units = np.atleast_1d(coordinate.values), str(coordinate.attrs.get("units"))
-    if since := re.match(r"months since (\d{4})-(\d\d?)", units):
-        first = np.datetime64(f"{since[1]}-{int(since[2]):02d}")
-        return (first + np.floor(values).astype("timedelta64[M]")).astype("datetime64[s]")
-    if values.dtype.kind in "fiu" and " since " in units:
-        values = xr.decode_cf(xr.Dataset({"dates": ("n", values, coordinate.attrs)}))[
-            "dates"
-        ].values
+    is_counted = values.dtype.kind in "fiu" and " since " in units and np.isfinite(values).all()
+    if is_counted and (decoded := decode_dates(values, coordinate.attrs)):
+        values = stamps_of(*decoded)
     if values.dtype.kind == "O" and hasattr(values[0], "isoformat"):
         values = np.array([date.isoformat() for date in values], "datetime64[s]")
     if values.dtype.kind != "M" or np.isnat(values).any():
@@ -136,19 +134,17 @@ def _months_of_run(
         len(stamps) - used,
         f"Steps of {name!r} outside the whole months of a run were left out: {{n}}.",
     )
-    count(
-        name == "tas" and len(stamps) > 1 and np.diff(stamps).min() == _DAY,
-        "The runs have one temperature a day, so `tas` is the mean at that hour.",
-    )
+    if name == "tas" and len(stamps) > 1 and np.diff(stamps).min() == _DAY:
+        count(1, "The runs have one temperature a day, so `tas` is the mean at that hour.")
     whole = xr.concat(list(months.values()), "lead").expand_dims("start").assign_attrs(run.attrs)
     return _labelled(whole, first[None], np.array(list(months)))
 
 
 def _by_lead(array: xr.DataArray, start: str, lead: str) -> xr.DataArray:
     starts, leads = _dates(array[start]), np.atleast_1d(array[lead].values)
-    if (starts.astype("M8[D]") != _month(starts)).any():
+    if (is_late := starts.astype("M8[D]") != _month(starts)).any():
         raise InputError(
-            f"A run starts on {str(starts[starts.astype('M8[D]') != _month(starts)][0])[:10]}, so "
+            f"A run starts on {str(starts[is_late][0])[:10]}, so "
             "it is not plain which month lead 1 is. Date each start on the 1st of that month."
         )
     if lead == "target":
@@ -263,6 +259,12 @@ def _check_monthly_units(array: xr.DataArray, name: str) -> None:
         )
 
 
+def _as_one_ensemble(lagged: list[xr.DataArray]) -> xr.DataArray:
+    """Lagged starts of one month number their members alike, or leave each other's empty."""
+    joined = xr.concat([run.drop_vars("member") for run in lagged], "member", join="outer")
+    return joined.assign_coords(member=np.arange(joined.sizes["member"]))
+
+
 def monthly_runs(array: xr.DataArray, name: str, dating: Dating) -> list[xr.DataArray]:
     """The variable `name` in standard units, as arrays by `start`, `lead` and `member`."""
     units = conversion(array.attrs.get("units"), name)
@@ -270,12 +272,4 @@ def monthly_runs(array: xr.DataArray, name: str, dating: Dating) -> list[xr.Data
     by_start: dict[bytes, list[xr.DataArray]] = {}
     for run in runs:
         by_start.setdefault(run["start"].values.tobytes(), []).append(run)
-    # Lagged starts of one month number their members alike, or leave each other's empty.
-    return [
-        same[0]
-        if len(same) == 1
-        else xr.concat(
-            [run.drop_vars("member") for run in same], "member", join="outer"
-        ).assign_coords(member=np.arange(sum(run.sizes["member"] for run in same)))
-        for same in by_start.values()
-    ]
+    return [same[0] if len(same) == 1 else _as_one_ensemble(same) for same in by_start.values()]

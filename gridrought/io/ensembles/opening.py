@@ -15,6 +15,7 @@ from gridrought.cube.grid import find_lat_lon
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, advice, choose, import_extra, listed
 from gridrought.io.ensembles.months import Dating, monthly_runs
+from gridrought.io.products.cells import are_same_coordinates
 from gridrought.io.products.formats import open_zarr
 from gridrought.io.products.netcdf import open_with_xarray
 from gridrought.io.products.sources import Source, find_sources, reading
@@ -128,10 +129,8 @@ def _found(
     for own, array in dataset.items():
         name = named.get(str(own)) or _quantity(array)
         if name is None or (name in variables and own not in named):
-            count(
-                array.ndim > 1,
-                f"The ensemble's {own!r} was left out: it is not rain or temperature.",
-            )
+            if array.ndim > 1:
+                count(1, f"The ensemble's {own!r} was left out: it is not rain or temperature.")
             continue
         if "anom" in str(array.attrs.get("long_name")).lower():
             raise InputError(
@@ -143,16 +142,12 @@ def _found(
         yield name, _with_plain_names(array.assign_attrs(provenance(dataset, array)))
 
 
-def _on_one_grid(parts: list[tuple[str, xr.DataArray]]) -> None:
+def _check_one_grid(parts: list[tuple[str, xr.DataArray]]) -> None:
     (first_label, first), *others = parts
+    dims = [dim for dim in first.dims if dim not in _RUN_DIMS]
     for label, part in others:
-        dims = [dim for dim in first.dims if dim not in _RUN_DIMS]
-        is_same = set(part.dims) == set(first.dims)
-        for dim in dims if is_same else ():
-            a, b = first[dim].values, part[dim].values
-            is_near = a.dtype.kind == "f" and a.shape == b.shape and np.allclose(a, b, 0, 1e-4)
-            is_same &= is_near or np.array_equal(a, b)
-        if not is_same:
+        are_same = (are_same_coordinates(first[dim].values, part[dim].values) for dim in dims)
+        if set(part.dims) != set(first.dims) or not all(are_same):
             raise InputError(
                 f"{label} and {first_label} are on different grids. Open each, put them on one "
                 "with gd.regrid or gd.at_stations, and pass the list of Datasets."
@@ -201,7 +196,8 @@ def in_own_layout(
     centres: set[str] = set()
     for label, dataset in _datasets(source):
         held += list(map(str, dataset))
-        centres |= {dataset.attrs["GRIB_centre"]} if "GRIB_centre" in dataset.attrs else set()
+        if "GRIB_centre" in dataset.attrs:
+            centres.add(dataset.attrs["GRIB_centre"])
         found = list(_found(label, dataset, variables or {}, units or {}))
         dated = replace(dating or Dating(), has_rain="pr" in dict(found))
         for name, array in found:
@@ -216,7 +212,7 @@ def in_own_layout(
             f"The files are from different models ({listed(sorted(centres))}). Open each apart, "
             "and give them to a forecast by name."
         )
-    _on_one_grid([part for own in parts.values() for part in own])
+    _check_one_grid([part for own in parts.values() for part in own])
     arrays = [_joined(own).transpose(*_RUN_DIMS, ...) for own in parts.values()]
     runs = xr.merge(arrays, join="outer", compat="override", combine_attrs="override")
     return runs.drop_attrs(deep=False).assign_attrs(provenance(*arrays))

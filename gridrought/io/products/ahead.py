@@ -26,16 +26,16 @@ _promised: dict[str, Future[Headers]] = {}
 
 
 def _start() -> None:
-    """A helper ends with its command, however that ends, and leaves the talking to it."""
+    """A helper process ends with its command, however that ends, and prints nothing."""
 
-    def follow() -> None:
+    def exit_with_command() -> None:
         if command := multiprocessing.parent_process():
             command.join()
             os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("error", UserWarning)  # the command then reads that file, and warns
-    threading.Thread(target=follow, daemon=True).start()
+    threading.Thread(target=exit_with_command, daemon=True).start()
 
 
 def _read(paths: list[str]) -> Headers:
@@ -69,22 +69,22 @@ def reading_ahead(paths: Sequence[str], helpers: int) -> Iterator[None]:
         _promised.update(dict.fromkeys(batch, pool.submit(_read, batch)))
     futures = set(_promised.values())
 
-    def dismiss() -> None:  # as soon as possible, for the sake of their memory
+    def shut_down() -> None:  # as soon as possible, for the sake of their memory
         for future in futures:
             with contextlib.suppress(Exception):
                 future.result()
         futures.clear()
         pool.shutdown()
 
-    dismissing = threading.Thread(target=dismiss, daemon=True)
-    dismissing.start()
+    closer = threading.Thread(target=shut_down, daemon=True)
+    closer.start()
     try:
         yield
     finally:
         for future in _promised.values():
             future.cancel()
         _promised.clear()
-        dismissing.join()
+        closer.join()
 
 
 def read_ahead(source: Source) -> list["Header"] | None:

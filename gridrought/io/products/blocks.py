@@ -1,6 +1,7 @@
 """The task that reads one block of values, and the size of such blocks."""
 
 import functools
+import itertools
 import math
 import sys
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ BLOCK_VALUES = 2**23  # 32 MB of float32
 _MOST_RUNS = 4  # scattered positions beyond this are cheaper to read as one range
 _NO_LIMIT = 1e15  # as MERRA-2 writes none
 
-Index = slice | np.ndarray
+Indexer = slice | np.ndarray
 
 
 @functools.lru_cache(maxsize=64)
@@ -141,7 +142,7 @@ class Packing:
         return values if self.factor == 1 else values * self.factor
 
 
-def _gather(array: Array, index: tuple[Index, ...]) -> np.ndarray:
+def _read_at(array: Array, index: tuple[Indexer, ...]) -> np.ndarray:
     """Read any positions by slices only: each side of a seam is one."""
     for axis, at in enumerate(index):
         if isinstance(at, slice):
@@ -149,8 +150,9 @@ def _gather(array: Array, index: tuple[Index, ...]) -> np.ndarray:
         read = np.unique(at)
         runs = np.split(read, np.flatnonzero(np.diff(read) > 1) + 1)
         if len(runs) > _MOST_RUNS:
-            runs = [read := np.arange(read[0], read[-1] + 1)]
-        parts = [_gather(array, (*index[:axis], compact(r), *index[axis + 1 :])) for r in runs]
+            read = np.arange(read[0], read[-1] + 1)
+            runs = [read]
+        parts = [_read_at(array, (*index[:axis], compact(r), *index[axis + 1 :])) for r in runs]
         return np.concatenate(parts, axis).take(np.searchsorted(read, at), axis)
     return array.read(index)  # type: ignore[arg-type]
 
@@ -161,15 +163,15 @@ class FilePart:
 
     label: str
     array: Array
-    index: tuple[Index, ...]
+    index: tuple[Indexer, ...]
     axes: tuple[int, ...]
     packing: Packing
-    rows: Index
+    rows: Indexer
     must_agree: bool
 
     def values(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
         with reading(self.label):
-            stored = _gather(self.array, self.index)
+            stored = _read_at(self.array, self.index)
         return self.packing.unpack(stored, dtype).transpose(self.axes).reshape(-1, *shape[1:])
 
 
@@ -250,9 +252,7 @@ def block_lengths(wanted: list[int], chunks: list[int]) -> list[int]:
 
 def cuts(positions: np.ndarray, length: int) -> list[slice]:
     """Split stored `positions` into blocks of at most `length`, at multiples of it."""
-    edges = (
-        []
-        if len(positions) <= length
-        else (np.flatnonzero(np.diff(positions // length)) + 1).tolist()
-    )
-    return [slice(a, b) for a, b in zip([0, *edges], [*edges, len(positions)], strict=True)]
+    if len(positions) <= length:
+        return [slice(0, len(positions))]
+    edges = (np.flatnonzero(np.diff(positions // length)) + 1).tolist()
+    return [slice(a, b) for a, b in itertools.pairwise([0, *edges, len(positions)])]

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from gridrought.errors import UnitsError, advice
-from gridrought.io.products import era5, mending
+from gridrought.io.products import corrections, era5
 from gridrought.io.products.descriptions import (
     EXTREMES,
     is_grass,
@@ -195,7 +195,7 @@ _BUILT_IN = [
         match=r"chirps|Climate Hazards",
         version=r"CHIRPS[- ]v(?:ersion )?(\d)",
         missing=-9999,
-        prepare=mending.prepare_chirps,
+        prepare=corrections.prepare_chirps,
     ),
     Product(
         "chelsa",
@@ -205,7 +205,7 @@ _BUILT_IN = [
             for name in ("pr", "tas", "tasmin", "tasmax")
         },
         match=r"CHELSA_[a-z]+_\d\d_\d{4}_V\.2\.1",
-        prepare=mending.unpack_chelsa,
+        prepare=corrections.unpack_chelsa,
     ),
     Product(
         "gridmet",
@@ -246,7 +246,7 @@ _BUILT_IN = [
         {"pr": [stored("precipitation|precipitationCal")]},
         match="IMERG",
         version=r"ProductVersion=V?(\d\d)",
-        prepare=mending.mend_imerg_calendar,
+        prepare=corrections.correct_imerg_calendar,
     ),
     Product(
         "gleam",
@@ -280,7 +280,7 @@ _BUILT_IN = [
         version=r"^title=GLDAS[-_ ]?(2\.\d)",
         missing=-9999,
         past_means=r".*_(tavg|acc)",
-        prepare=mending.note_gldas_hours,
+        prepare=corrections.note_gldas_hours,
     ),
     Product(
         "merra2",
@@ -302,7 +302,7 @@ _BUILT_IN = [
             "orog": [other_quantity("PHIS", factor=1 / _GRAVITY, units="m")],
         },
         match=r"MERRA-?2|^ShortName=M2",
-        prepare=mending.prefer_reprocessed,
+        prepare=corrections.prefer_reprocessed,
     ),
     Product(
         "noaa-vhp",
@@ -316,7 +316,7 @@ _BUILT_IN = [
         },
         match=r"^VHP\.|^PERIOD_OF_YEAR=|Vegetation Health",
         missing=-9999,
-        prepare=mending.place_and_date_vhp,
+        prepare=corrections.place_and_date_vhp,
     ),
     Product(
         "cru-ts",
@@ -336,7 +336,7 @@ _BUILT_IN = [
         "era5",
         "ERA5",
         {**_ECMWF, "pet": _EVAPORATION},
-        match=era5.MARKS,
+        match=era5.MATCH,
         accumulation="hour",
         identify=era5.identify,
         prepare=era5.prepare,
@@ -367,10 +367,10 @@ def _holds_own_variable(header: Header, product: Product) -> bool:
 
 
 def recognise(header: Header) -> Product:
-    """The first product whose marks a file bears, and one of whose variables it holds."""
+    """The first product whose `match` is found in a file, and one of whose variables it holds."""
     for product in (*reversed(REGISTERED.values()), *_BUILT_IN):
-        is_marked = product.match and re.search(product.match, header.text, re.I | re.MULTILINE)
-        if is_marked and _holds_own_variable(header, product):
+        is_match = product.match and re.search(product.match, header.text, re.I | re.MULTILINE)
+        if is_match and _holds_own_variable(header, product):
             return BUILT_IN[product.identify(header)] if product.identify else product
     for name, variable in header.variables.items():
         is_ecmwf = {name, variable.former_name} & era5.ACCUMULATED_NAMES

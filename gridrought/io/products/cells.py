@@ -19,7 +19,7 @@ _AXIS_ATTRS = {
 }
 _KEPT_ATTRS = ("standard_name", "long_name", "units", "axis", "positive", "cf_role")
 
-Box = tuple[float, float, float, float]
+BoundingBox = tuple[float, float, float, float]
 Cells = dict[str, tuple[str, np.ndarray]]  # {dim of the result: (dim in the file, positions)}
 
 
@@ -71,10 +71,8 @@ class CellSelection:
             grid = _file_grid(coords, sizes, mapping)
             if self._first is None:
                 index = _cut(grid, self.bbox, header.label)
-                self._first, self.coords = (
-                    (header.label, grid, index),
-                    _cut_coords(grid, index, self.bbox),
-                )
+                self._first = header.label, grid, index
+                self.coords = _cut_coords(grid, index, self.bbox)
             else:
                 index = self._match(grid, header.label)
             self._known[key] = {dim: (grid.stored_dims[dim], at) for dim, at in index.items()}
@@ -93,7 +91,7 @@ class CellSelection:
         free = looked_up if self.bbox else []
         fits &= all(first.sizes.get(d) == n for d, n in grid.sizes.items() if d not in free)
         for name in grid.coords.variables.keys() & first.coords.variables.keys() - {*looked_up}:
-            fits &= _are_equal(grid.coords[name].values, first.coords[name].values)
+            fits &= are_same_coordinates(grid.coords[name].values, first.coords[name].values)
         if not fits:
             raise InputError(
                 f"{label} ({grid}) is not on the grid of {first_label} ({first}). Open them apart "
@@ -106,7 +104,7 @@ def _fingerprint(values: np.ndarray) -> Hashable:
     return tuple(values.flat) if values.dtype.kind == "O" else values.tobytes()
 
 
-def _are_equal(a: np.ndarray, b: np.ndarray) -> bool:
+def are_same_coordinates(a: np.ndarray, b: np.ndarray) -> bool:
     if a.shape == b.shape and a.dtype.kind == b.dtype.kind == "f":
         return np.allclose(a, b, rtol=0, atol=_DEGREES_TOLERANCE, equal_nan=True)
     return np.array_equal(a, b)
@@ -122,7 +120,7 @@ def _positions(wanted: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     return np.where(np.abs(turned[found] - wanted) <= _DEGREES_TOLERANCE, found, -1)
 
 
-def _as_meant(degrees: np.ndarray) -> np.ndarray:
+def _without_rounding_noise(degrees: np.ndarray) -> np.ndarray:
     """10.6 for the float32 10.600000381 and the float64 10.599999999999998."""
     if degrees.dtype == np.float32 and degrees.ndim < 2:
         return degrees.astype(str).astype(np.float64)
@@ -150,7 +148,7 @@ def _file_grid(
                 names[str(place.dims[0])], attrs = name, {**attrs, "axis": axis}
                 grid = grid.drop_dims(place.dims, errors="ignore")
             dims = (name,) if is_rectilinear else place.dims
-            grid = grid.assign_coords({name: (dims, _as_meant(place.values), attrs)})
+            grid = grid.assign_coords({name: (dims, _without_rounding_noise(place.values), attrs)})
     stated = {k: v for k, v in (mapping.attrs if mapping else {}).items() if k[0] != "_"}
     stated.pop("GeoTransform", None)  # wrong after a cut; rioxarray then uses the coordinates
     is_plain = stated.get("grid_mapping_name", "latitude_longitude") == "latitude_longitude"
@@ -165,7 +163,7 @@ def _file_grid(
     return _FileGrid(grid, {new: sizes[dim] for new, dim in stored_dims.items()}, stored_dims)
 
 
-def _checked_box(bbox: Sequence[float]) -> Box:
+def _checked_box(bbox: Sequence[float]) -> BoundingBox:
     """With an eastern edge that is east of the western one."""
     fix = "Give (west, south, east, north) in degrees."
     try:
@@ -182,7 +180,7 @@ def _east_of(west: float, lon: np.ndarray) -> np.ndarray:
     return np.where(turns == 0, lon, (lon - 360 * turns).round(10))
 
 
-def _cut(grid: _FileGrid, bbox: Box | None, label: str) -> dict[str, np.ndarray]:
+def _cut(grid: _FileGrid, bbox: BoundingBox | None, label: str) -> dict[str, np.ndarray]:
     """The positions, along each dimension, of the cells whose centres are in the box."""
     index = {dim: np.arange(size) for dim, size in grid.sizes.items()}
     if bbox is None:
@@ -201,9 +199,11 @@ def _cut(grid: _FileGrid, bbox: Box | None, label: str) -> dict[str, np.ndarray]
     else:
         inside = rows & columns
         is_empty = not inside.any()
-        for dim in () if is_empty else inside.dims:
+        for dim in inside.dims:
             used = np.flatnonzero(inside.any([other for other in inside.dims if other != dim]))
-            index[str(dim)] = used if inside.ndim == 1 else np.arange(used[0], used[-1] + 1)
+            if inside.ndim > 1 and used.size:  # a curvilinear grid is cut to a rectangle
+                used = np.arange(used[0], used[-1] + 1)
+            index[str(dim)] = used
     if is_empty:
         raise InputError(
             f"The box {west:g}, {south:g}, {east:g}, {north:g} holds no cell centre of {label} "
@@ -212,7 +212,9 @@ def _cut(grid: _FileGrid, bbox: Box | None, label: str) -> dict[str, np.ndarray]
     return index
 
 
-def _cut_coords(grid: _FileGrid, index: dict[str, np.ndarray], bbox: Box | None) -> xr.Dataset:
+def _cut_coords(
+    grid: _FileGrid, index: dict[str, np.ndarray], bbox: BoundingBox | None
+) -> xr.Dataset:
     coords = grid.coords.isel(index, missing_dims="ignore")
     if bbox is None or not grid.is_rectilinear:
         return coords

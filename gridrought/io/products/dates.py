@@ -54,7 +54,7 @@ def _origin_and_unit(units: str, calendar: str) -> tuple[int, float]:
     return int(day_number(1970, 1, 1, calendar)) * SECONDS_PER_DAY - round(at_epoch * unit), unit
 
 
-def _decode(values: np.ndarray, attrs: Mapping[str, Any]) -> tuple[np.ndarray, str] | None:
+def decode_dates(values: np.ndarray, attrs: Mapping[str, Any]) -> tuple[np.ndarray, str] | None:
     """Day numbers and their calendar, or None if these are not dates."""
     units = str(attrs.get("units", "")).strip()
     calendar = str(attrs.get("calendar", "standard")).lower()
@@ -127,7 +127,7 @@ def read_dates(header: Header) -> FileDates | None:
         try:
             if not values.size or (values != values).any():
                 raise ValueError("it is empty or has missing dates")
-            decoded = _decode(values, stored.attrs)
+            decoded = decode_dates(values, stored.attrs)
             if decoded and np.abs(decoded[0]).max() > MAX_YEARS * 366:
                 raise ValueError("it has fill values")
         except (ValueError, IndexError, OverflowError) as error:
@@ -146,8 +146,9 @@ def _with_bounds(
 ) -> FileDates:
     if bounds is None or bounds.values is None or bounds.values.size != 2 * len(dates.day):
         return dates
-    is_whole = not (bounds.values != bounds.values).any()
-    decoded = _decode(bounds.values.ravel(), {**time.attrs, **bounds.attrs}) if is_whole else None
+    if (bounds.values != bounds.values).any():
+        return dates
+    decoded = decode_dates(bounds.values.ravel(), {**time.attrs, **bounds.attrs})
     if decoded is None:
         return dates
     start, end = decoded[0].reshape(-1, 2).T
@@ -173,7 +174,7 @@ def stack_dim(header: Header) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def _places(header: Header, dim: str | None) -> np.ndarray:
+def _positions(header: Header, dim: str | None) -> np.ndarray:
     """Of each map in its stack, from 0."""
     return np.arange(header.sizes[dim] if dim else 1) if header.layers is None else header.layers
 
@@ -183,8 +184,8 @@ def date_by_name(header: Header, freq: str) -> None:
     stem, dim = os.path.splitext(header.name)[0], stack_dim(header)
     years = [int(year) for year in LONE_YEAR.findall(stem)]
     if dim is not None and dim.lower() in _STACK_DIMS:
-        if len(years) == 1 and sorted(places := _places(header, dim)) == list(range(12)):
-            header.dates = FileDates(dim, day_of(years[0], places + 1, 1), step_days=MONTH)
+        if len(years) == 1 and sorted(positions := _positions(header, dim)) == list(range(12)):
+            header.dates = FileDates(dim, day_of(years[0], positions + 1, 1), step_days=MONTH)
     elif header.layers is None:
         header.dates = dates_of([read_label(stem)], None)
         if header.dates is None and len(years) == 1 and freq == "year":
@@ -224,11 +225,11 @@ def _in_turn(name: str, headers: list[Header]) -> list[Header]:
 
 def _steps_passed(undated: list[Header]) -> dict[int, np.ndarray]:
     """For each file by its id, how many steps its maps lie after the first of their variable."""
-    passed = {id(header): _places(header, stack_dim(header)) for header in undated}
-    rivals: dict[tuple[str, int], list[Header]] = {}
+    passed = {id(header): _positions(header, stack_dim(header)) for header in undated}
+    by_first_map: dict[tuple[str, int], list[Header]] = {}
     for header in undated:
-        rivals.setdefault((min(header.variables), passed[id(header)][0]), []).append(header)
-    for (name, _), headers in rivals.items():
+        by_first_map.setdefault((min(header.variables), passed[id(header)][0]), []).append(header)
+    for (name, _), headers in by_first_map.items():
         if len(headers) > 1:
             headers = _in_turn(name, headers)
             for before, header in itertools.pairwise(headers):

@@ -69,19 +69,19 @@ def derive(name: str, found: RecipeInputs, options: ReadOptions) -> xr.DataArray
     stored = header.variables[first_name]
     is_static = name == "orog" or (name not in VARIABLES and _is_static(found))
     values, notes = (_static if is_static else _over_time)(name, found, options)
-    made, own = stored.attrs, {**header.attrs, **stored.attrs}
+    own, with_global = stored.attrs, {**header.attrs, **stored.attrs}
     if name not in VARIABLES:
         described = {
-            k: made[k] for k in _DESCRIPTIVE_ATTRS if str(made.get(k, "unknown")) != "unknown"
+            k: own[k] for k in _DESCRIPTIVE_ATTRS if str(own.get(k, "unknown")) != "unknown"
         }
         values.attrs = described | values.attrs
-    elif OWN_CODES in made:
-        values.attrs[OWN_CODES] = made[OWN_CODES]
+    elif OWN_CODES in own:
+        values.attrs[OWN_CODES] = own[OWN_CODES]
     values.attrs |= {**found.recipe.attrs, "conversion": "; ".join(notes)}
-    values.attrs |= {key: own[key] for key in _KEPT_ATTRS if key in own}
-    if name == "pet" and str(own.get("source")).startswith("gridrought"):
+    values.attrs |= {key: with_global[key] for key in _KEPT_ATTRS if key in with_global}
+    if name == "pet" and str(with_global.get("source")).startswith("gridrought"):
         # How it was computed tells whether it has seen the future, and whether it fits a model.
-        values.attrs |= {k: made[k] for k in ("method", "calibration", "soil_heat") if k in made}
+        values.attrs |= {k: own[k] for k in ("method", "calibration", "soil_heat") if k in own}
     if name == "sfcWind" and (height := _wind_height(header, first_name)):
         values.attrs.setdefault("height", height)
     return values
@@ -125,10 +125,9 @@ def _other_variable(
     """Sums are summed, and all else is averaged. ECMWF's amounts become totals of each step."""
     header, stored_name = found.inputs[0][0]
     units, how = series.values.attrs["units"] or "", series.accumulation
-    is_total = time_method(xr.DataArray(attrs=header.variables[stored_name].attrs)) == "sum"
-    is_total = (is_total or how is not None) and not re.search(
-        r"/(s|h|d)|\b(s|h|d|day)\W*-1", units
-    )
+    is_sum = time_method(xr.DataArray(attrs=header.variables[stored_name].attrs)) == "sum"
+    is_rate = re.search(r"/(s|h|d)|\b(s|h|d|day)\W*-1", units)
+    is_total = (is_sum or how is not None) and not is_rate
     change = Conversion()
     if how and how.per != "step":
         change = Conversion(24 if how.per == "h" else 1, basis="day")
@@ -193,15 +192,16 @@ def _over_time(
     is_wanted = values.indexes["time"].isin(first.steps.stamps(values.time.values))
     values = values if is_wanted.all() else values.isel(time=is_wanted)
     values.attrs = attrs if np.isnan(step_days) else {**attrs, "source_step": step_days}
-    values.attrs |= {"freq": options.freq} if variable.is_total and options.freq != "month" else {}
+    if variable.is_total and options.freq != "month":
+        values.attrs["freq"] = options.freq
     stated = [h.variables[n].attrs.get("preliminary_from") for h, n in found.inputs[0]]
-    if early := list(filter(None, [*stated, *(one.preliminary_from for one in series)])):
-        values.attrs["preliminary_from"] = min(early)
+    if firsts := list(filter(None, [*stated, *(one.preliminary_from for one in series)])):
+        values.attrs["preliminary_from"] = min(firsts)
     flags = None if rejected is None else rejected.isel(time=is_wanted) * Quality.REMOVED.value
     if max_missing:
         absent = steps_covered(axis, options.freq)[1][is_wanted]
         if (is_partial := (absent > 0) & (absent <= max_missing)).any():
-            partial = xr.Variable("time", is_partial * PARTIAL)
+            partial = xr.Variable("time", np.where(is_partial, PARTIAL, Quality.KEPT.value))
             flags = partial if flags is None else flags.where(partial == 0, partial)
     values = values if flags is None else with_flags(values, flags)
     notes.append(_describe_conversion(variable, change, step_days, options.freq))

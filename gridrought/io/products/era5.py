@@ -13,7 +13,7 @@ from gridrought.records.missing import CODES, OWN_CODES
 from gridrought.records.periods import Period, read_period
 from gridrought.records.timeaxis import SHORTEST_MONTH, usual_spacing
 
-MARKS = (
+MATCH = (
     r"grib_to_netcdf|GRIB_centre=ecmf|ecmwf|era5|valid_time_start="
     r"|^(tp:Total precipitation|pev:Potential evaporation|[td]2m:2 metre)"
 )
@@ -50,7 +50,7 @@ _REQUEST_NAMES = {
 
 
 def identify(header: Header) -> str:
-    """ERA5 and ERA5-Land bear the same marks; their grids differ, unless the user chose one."""
+    """ERA5 and ERA5-Land have the same attributes. Their grids differ, if left at the default."""
     spacing = _spacing(header)
     is_analysis = (
         "t2m" in header.variables and header.variables["t2m"].attrs.get("GRIB_dataType") == "an"
@@ -82,6 +82,7 @@ def _spacing(header: Header) -> float | None:
 
 
 def _is_read_alike(header: Header) -> bool:
+    """Whether the file gives the same values as ERA5 and as ERA5-Land."""
     names = set(header.all_names[0])
     held = {key for key, spellings in ACCUMULATED.items() if names & {*spellings.split("|")}}
     if not (held or holds_amounts(header)) or header.dates is None:
@@ -112,8 +113,9 @@ def _daily_statistic(header: Header, name: str) -> str | None:
 
 
 def _note_daily_statistics(header: Header) -> None:
-    told = {how for _, how in _daily_statistics(header)}
-    for name in header.variables.keys() & _REQUEST_NAMES.keys() if told else ():
+    if not (told := {how for _, how in _daily_statistics(header)}):
+        return
+    for name in header.variables.keys() & _REQUEST_NAMES.keys():
         how = _daily_statistic(header, name)
         if how in ("max", "min") and name in ("t2m", "mx2t" if how == "max" else "mn2t"):
             header.variables[name].attrs["cell_methods"] = f"time: {how}imum within days"

@@ -88,8 +88,8 @@ class Header:
 
     Where files share a date, the row of higher `rank` replaces the other, and a final one a
     preliminary one. Rows outside `span` are placeholders. Rows that are `single_hours` are no means
-    of their days. `layers` are the places of undated maps in their stack. A variable in `withheld`
-    is not what its name suggests, for the reason given, and is read only if the user names it.
+    of their days. `layers` are the positions of undated maps in their stack. A variable in
+    `withheld` is not what its name suggests, for the reason given, and is read only when named.
     """
 
     label: str
@@ -122,7 +122,7 @@ class Header:
 
     @cached_property
     def text(self) -> str:
-        """The file name, attributes and variables' long names, one a line, to search for marks."""
+        """The file name, attributes and long names, one a line, for a product's patterns."""
         lines = [self.name, *(f"{key}={value}" for key, value in self.attrs.items())]
         lines += [f"{name}:{v.attrs.get('long_name', '')}" for name, v in self.variables.items()]
         lines += [

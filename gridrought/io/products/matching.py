@@ -42,7 +42,7 @@ def find(headers: list[Header], name: str, recipes: list[Recipe]) -> RecipeInput
             inputs.append([(h, n) for h in headers if (n := find_input(h, recipe, number))])
             if not inputs[-1]:
                 break
-        # One that the user names is still taken from the files where nothing is held against it.
+        # A withheld variable that the user names is used only if no file has a sound one.
         inputs = [[(h, n) for h, n in held if n not in h.withheld] or held for held in inputs]
         if all(inputs) and _suits(RecipeInputs(recipe, inputs), name):
             return RecipeInputs(recipe, inputs)
@@ -50,12 +50,12 @@ def find(headers: list[Header], name: str, recipes: list[Recipe]) -> RecipeInput
 
 
 def _suits(found: RecipeInputs, name: str) -> bool:
-    header, stored = found.inputs[0][0]
+    header, stored_name = found.inputs[0][0]
     if found.recipe.needs_hours:
-        lines = [header.dates for header in found.headers if header.dates]
-        return bool(lines) and spacing_of(lines) < 1.01 / 24
+        dates = [header.dates for header in found.headers if header.dates]
+        return bool(dates) and spacing_of(dates) < 1.01 / 24
     if name == "orog" and found.recipe in CF.variables[name]:  # not the height of a pressure level
-        return sum(size > 1 for size in header.variables[stored].shape) <= 2
+        return sum(size > 1 for size in header.variables[stored_name].shape) <= 2
     return True
 
 
@@ -145,12 +145,16 @@ def _may_be(name: str, header: Header, stored_name: str) -> bool:
     return bool(is_said or re.fullmatch(says_nothing, text))
 
 
+def _used_names(found: dict[str, RecipeInputs]) -> set[str]:
+    return {name for one in found.values() for held in one.inputs for _, name in held}
+
+
 def _how_to_name(headers: list[Header], found: dict[str, RecipeInputs], name: str | None) -> str:
     """Advice on what the files hold and was not used, for variable `name` or for any."""
-    used = {stored for one in found.values() for held in one.inputs for _, stored in held}
+    used = _used_names(found)
     held = {n: h for h in headers for n in h.variables if n not in used and n not in h.withheld}
     target = name or "pr"
-    candidates = [stored for stored, header in held.items() if _may_be(target, header, stored)]
+    candidates = [n for n, header in held.items() if _may_be(target, header, n)]
     if target in VARIABLES and len(candidates) == 1:
         return f"If {candidates[0]} is {target}, pass {advice(variables={target: candidates[0]})}."
     if name is not None and name not in VARIABLES:
@@ -181,23 +185,25 @@ def tell_of_other_names(
             )
 
 
-def tell_of_idle_files(
+def tell_of_unused_files(
     headers: list[Header], found: dict[str, RecipeInputs], product: Product
 ) -> None:
     """Files that hold no known variable. One of them may be a month of the record, misnamed."""
     of_use = {h.source for one in found.values() for h in one.headers}
     of_use |= {h.source for h in headers if h.withheld}
     others = [header for header in headers if header.source not in of_use]
-    for name in VARIABLES if others else ():
+    if not others:
+        return
+    for name in VARIABLES:
         if known := find(others, name, _recipes(product, name)):
             of_use |= {header.source for header in known.headers}
-    idle = list(dict.fromkeys(h.name for h in others if h.source not in of_use))
-    count(len(idle), f"Files with nothing to use are left out ({listed(idle, 3)}): {{n}}.")
+    unused = list(dict.fromkeys(h.name for h in others if h.source not in of_use))
+    count(len(unused), f"Files with nothing to use are left out ({listed(unused, 3)}): {{n}}.")
 
 
 def unused_variables(headers: list[Header], found: dict[str, RecipeInputs]) -> list[str]:
     """Their names. The user is also told of those that looked usable."""
-    used = {name for one in found.values() for held in one.inputs for _, name in held}
+    used = _used_names(found)
     reasons = {n: why for h in headers for n, why in h.withheld.items() if n not in used}
     for name, why in reasons.items():
         count(1, f"{name} is left out: {why}.")

@@ -29,8 +29,8 @@ from gridrought.io.products.formats import read_headers
 from gridrought.io.products.header import Header
 from gridrought.io.products.matching import (
     find_variables,
-    tell_of_idle_files,
     tell_of_other_names,
+    tell_of_unused_files,
     unused_variables,
 )
 from gridrought.io.products.recipes import Product, Recipe, soil_layers, stored
@@ -38,7 +38,7 @@ from gridrought.io.products.series import ReadOptions, UnusableError, conversion
 from gridrought.io.products.sources import Paths
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count
-from gridrought.records.periods import PeriodLike, read_period
+from gridrought.records.periods import Period, PeriodLike, read_period
 from gridrought.records.steps import STEPS_PER_YEAR
 from gridrought.records.units import conversion, find_conversion
 from gridrought.records.variables import VARIABLES
@@ -46,7 +46,7 @@ from gridrought.records.variables import VARIABLES
 _KEPT_ATTRS = ("title", "source", "comment", "synthetic")
 _MOST_PROBLEMS = 4  # that one error looks ahead for
 
-Names = str | Mapping[str, str | None] | Iterable[str | Mapping[str, str | None]]
+_VariableNames = str | Mapping[str, str | None] | Iterable[str | Mapping[str, str | None]]
 
 
 @public()
@@ -109,31 +109,28 @@ def open_product(
     >>> gd.open_product(daily).pr.values.tolist()
     [62.0, 56.0]
     """
-    options = ReadOptions(
-        catalog.CF,
-        False,
-        CellSelection(bbox),
-        read_period("period", period),
-        choose("freq", freq, STEPS_PER_YEAR),
-        check_count("max_missing", max_missing, 0),
-        {},
-        keep_faulty,
-    )
+    selection, dates = CellSelection(bbox), read_period("period", period)
+    choose("freq", freq, STEPS_PER_YEAR)
+    max_missing = check_count("max_missing", max_missing, 0)
     wanted = _wanted_variables(variables)
     is_selection = bool(wanted) and (not isinstance(variables, Mapping) or None in wanted.values())
-    given: dict[str, Any] = {
+    adjustable: dict[str, Any] = {  # the options that an error may advise
         "product": product,
         "variables": wanted,
         "units": _stated_units(units, wanted),
+        "start": start,
+        "freq": freq,
+        "max_missing": max_missing,
     }
-    given |= {"start": start, "freq": freq, "max_missing": options.max_missing}
     if product is not None:
         _product_named(product)  # before the files, which may be many
-    attempt = functools.partial(_open, read_headers(source), options, is_selection)
+    attempt = functools.partial(
+        _open, read_headers(source), selection, dates, keep_faulty, is_selection
+    )
     try:
-        return attempt(**given)
+        return attempt(**adjustable)
     except InputError as error:
-        raise _with_later_problems(error, attempt, given) from error.__cause__
+        raise _with_later_problems(error, attempt, adjustable) from error.__cause__
 
 
 def _with_later_problems(
@@ -165,7 +162,9 @@ def _with_later_problems(
 
 def _open(
     read: list[Header],
-    options: ReadOptions,
+    selection: CellSelection,
+    period: Period,
+    keep_faulty: bool,
     is_selection: bool,
     *,
     product: str | None,
@@ -179,8 +178,8 @@ def _open(
     if start is not None:
         date_from_start(headers, start, freq)
     entry = _prepare(headers, product, freq)
-    options = replace(options, product=entry, is_named=product is not None, units=units)
-    options = replace(options, freq=freq, max_missing=max_missing)
+    is_named = product is not None
+    options = ReadOptions(entry, is_named, selection, period, freq, max_missing, units, keep_faulty)
     found = find_variables(headers, entry, variables, units, is_selection)
     arrays, problems = {}, {}
     for name, inputs in found.items():
@@ -201,12 +200,12 @@ def _open(
         count(1, f"The input has nothing for {listed(gaps, 5)}. Is a file missing?")
     if not is_selection and (unused := unused_variables(headers, found)):
         dataset.attrs["left_out"] = listed(unused, 30)
-    tell_of_idle_files(headers, found, entry)
+    tell_of_unused_files(headers, found, entry)
     return dataset
 
 
 def _prepare(headers: list[Header], product: str | None, freq: str) -> Product:
-    """The product of the files, whose headers get what its habits say of them."""
+    """The product of the files, whose headers are then corrected as it requires."""
     for header in headers:
         if header.dates is None:
             date_by_name(header, freq)
@@ -250,7 +249,7 @@ def register_product(
     >>> rain = {"name": "precipitation", "units": "mm"}
     >>> gd.register_product("mswep", {"pr": rain}, match="MSWEP")
     """
-    if not isinstance(name, str) or _key(name) in map(_key, catalog.BUILT_IN):
+    if not isinstance(name, str) or _plain_spelling(name) in map(_plain_spelling, catalog.BUILT_IN):
         raise OptionError(f"{name!r} is a built-in product or not a name. Choose another.")
     if not isinstance(variables, Mapping) or not variables:
         raise OptionError(f"variables={variables!r} declares nothing. Give {{'pr': 'its name'}}.")
@@ -281,14 +280,16 @@ def _declared_recipe(name: str, entry: str | Mapping[str, Any]) -> Recipe:
     return stored(re.escape(options.pop("name")), attrs=attrs, **options)
 
 
-def _key(name: str) -> str:
+def _plain_spelling(name: str) -> str:
     return re.sub(r"[\W_]", "", str(name)).lower()
 
 
 def _product_named(name: str) -> Product:
     known = {**catalog.BUILT_IN, **catalog.REGISTERED}
-    spellings = {"cmip": "cf", "cru": "cru-ts", "vhp": "noaa-vhp"} | {_key(n): n for n in known}
-    return known[choose("product", spellings.get(_key(name), name), known)]
+    spellings = {"cmip": "cf", "cru": "cru-ts", "vhp": "noaa-vhp"} | {
+        _plain_spelling(n): n for n in known
+    }
+    return known[choose("product", spellings.get(_plain_spelling(name), name), known)]
 
 
 def _common_product(headers: list[Header]) -> Product:
@@ -300,7 +301,7 @@ def _common_product(headers: list[Header]) -> Product:
     return next(iter(products.values()))[0] if products else catalog.CF
 
 
-def _wanted_variables(variables: Names | None) -> dict[str, str | None]:
+def _wanted_variables(variables: _VariableNames | None) -> dict[str, str | None]:
     """Each variable's name in the files, or None where it is to be found."""
     wanted: dict[str, str | None] = {}
     for item in [variables] if isinstance(variables, str | Mapping) else variables or []:
@@ -338,8 +339,9 @@ def _dataset(arrays: dict[str, xr.DataArray], product: Product, used: list[Heade
         dataset.attrs |= {k: v for k, v in used[0].attrs.items() if k in _KEPT_ATTRS}
     if "time" in dataset.coords:
         dataset["time"].attrs = {"standard_name": "time", "long_name": "time", "axis": "T"}
-    for array in dataset.data_vars.values() if CRS_NAME in dataset.coords else ():
-        array.encoding["grid_mapping"] = CRS_NAME
+    if CRS_NAME in dataset.coords:
+        for array in dataset.data_vars.values():
+            array.encoding["grid_mapping"] = CRS_NAME
     paths = (header.source.path for header in used if header.source)
     dataset.encoding["sources"] = sorted(set(paths))
     return dataset

@@ -52,12 +52,12 @@ class Fault:
 
 @dataclass(frozen=True)
 class Product:
-    """A provider's habits. A variable's recipes are tried in order, then those of any CF file.
+    """How a provider writes files. A variable's recipes are tried in order, then those for CF.
 
     `match` and `version` are regular expressions, sought in `Header.text`. Files of different
-    versions are not one record. `identify` tells apart products that bear the same marks, and
-    `prepare` mends a header that lacks something. Variables whose names match `past_means` are,
-    within a day, of the step that ends at their stamp.
+    versions are not one record. `identify` tells apart products with the same `match`, and
+    `prepare` corrects a header. Variables whose names match `past_means` are, within a day, of the
+    step that ends at their stamp.
     """
 
     name: str

@@ -143,6 +143,7 @@ def _pieces(held: Holders, recipe: Recipe, options: ReadOptions) -> list[FileVar
 
 
 def _rows(pieces: list[FileVariable], step_days: float) -> Rows:
+    """One table of floats holds all fields, since a record may have thousands of files."""
     columns = []
     for number, piece in enumerate(pieces):
         header = piece.header
@@ -159,9 +160,10 @@ def _rows(pieces: list[FileVariable], step_days: float) -> Rows:
         columns.append(column)
     table = np.concatenate(columns, axis=1)
     assert header.dates is not None
-    numbers, positions, ranks, is_early = table[1:].astype(np.int64)
-    ranks, calendar = 2 * ranks - is_early, header.dates.calendar
-    return Rows(table[0], numbers, positions, ranks, is_early > 0, calendar, step_days)
+    numbers, positions, ranks = table[1:4].astype(np.int64)
+    is_preliminary, calendar = table[4] > 0, header.dates.calendar
+    ranks = np.where(is_preliminary, 2 * ranks - 1, 2 * ranks)  # just below the final ones
+    return Rows(table[0], numbers, positions, ranks, is_preliminary, calendar, step_days)
 
 
 def _convert_alike(one: str, other: str, name: str) -> bool:
@@ -200,22 +202,14 @@ def _accumulation(
     on_the_first = (
         not step_days < MONTH and (rows.day - month_starts(rows.day, rows.calendar) < 1).all()
     )
-    found = [
-        era5.accumulation(
-            options.product,
-            h,
-            n,
-            step_days,
-            is_named=options.is_named,
-            on_the_first=bool(on_the_first),
-        )
-        for h, n in held
-    ]
-    for (header, stored_name), one in zip(held, found, strict=True):
-        if one is None or one.per != found[0].per:  # type: ignore[union-attr]
+    evidence = {"is_named": options.is_named, "on_the_first": bool(on_the_first)}
+    found: list[era5.Accumulation] = []
+    for header, stored_name in held:
+        one = era5.accumulation(options.product, header, stored_name, step_days, **evidence)
+        if one is None or (found and one.per != found[0].per):
             raise _ambiguous(header.label, stored_name, name, units, step_days)
-    assert found[0] is not None
-    how = replace(found[0], midnight_only=any(one and one.midnight_only for one in found))
+        found.append(one)
+    how = replace(found[0], midnight_only=any(one.midnight_only for one in found))
     return how, units if how.per == "step" or name not in VARIABLES else f"{units} {how.per}-1"
 
 
@@ -243,7 +237,8 @@ def _mark_faulty(rows: Rows, pieces: list[FileVariable], options: ReadOptions) -
     start, stop = fault.period.days(rows.calendar)
     is_sound = np.array([era5.stream(piece.header) == "mnth" for piece in pieces])
     is_faulty = (rows.day >= start) & (rows.day < stop) & ~is_sound[rows.piece]
-    return replace(rows, rank=np.where(is_faulty, FAULTY + options.keep_faulty, rows.rank))
+    rank = FAULTY + 1 if options.keep_faulty else FAULTY  # if kept, they are the last choice
+    return replace(rows, rank=np.where(is_faulty, rank, rows.rank))
 
 
 def _yield_to_next_file(rows: Rows, pieces: list[FileVariable], period: Period) -> Rows:
@@ -358,7 +353,7 @@ def _refuse_single_hours(
     """What follows the sun takes four hours of each day to know, and an extreme takes them all."""
     header, stored_name = held[0]
     if name not in VARIABLES or name in _STEADY_BY_DAY:
-        return None
+        return
     methods = str(header.variables[stored_name].attrs.get("cell_methods"))
     is_known = all(header.single_hours for header, _ in held)
     is_said = (
@@ -366,10 +361,11 @@ def _refuse_single_hours(
     )
     longest_step = 1.01 / 24 if name in ("tasmin", "tasmax") else 0.26
     if not (is_known or is_said) or step_days < longest_step:
-        return None
+        return
     problem = f"{what} holds too few hours of each day to give {VARIABLES[name].long_name.lower()}"
     if recipe.is_named:
-        return count(1, f"{problem}, it seems. It is read because it was named.")
+        count(1, f"{problem}, it seems. It is read because it was named.")
+        return
     fix = "Download every hour, or daily or monthly statistics."
     if not is_known:
         fix += f" If its cell_methods are wrong, pass {advice(variables={name: stored_name})}."
@@ -380,8 +376,8 @@ def _preliminary_from(rows: Rows) -> str | None:
     """The first date that has no final values."""
     if not rows.is_preliminary.any():
         return None
-    early = np.setdiff1d(rows.day[rows.is_preliminary], rows.day[~rows.is_preliminary])
-    return date_label(early[0], rows.calendar, 1) if len(early) else None
+    days = np.setdiff1d(rows.day[rows.is_preliminary], rows.day[~rows.is_preliminary])
+    return date_label(days[0], rows.calendar, 1) if len(days) else None
 
 
 def _time_covered(

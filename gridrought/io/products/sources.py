@@ -118,7 +118,7 @@ def expand_path(text: str) -> list[str]:
 
 
 def _is_zarr(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, mark)) for mark in ("zarr.json", ".zgroup"))
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in STORE_MARKS)
 
 
 def _is_data(name: str) -> bool:

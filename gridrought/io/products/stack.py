@@ -14,7 +14,7 @@ from gridrought.errors import InputError
 from gridrought.io.products.blocks import (
     Block,
     FilePart,
-    Index,
+    Indexer,
     Packing,
     Scaling,
     block_lengths,
@@ -49,11 +49,14 @@ class FileVariable:
         places = [order.index(dim) if dim in order else -1 for dim in self.stored.dims]
         return tuple(sorted(range(len(places)), key=places.__getitem__))
 
-    def index(self, rows: np.ndarray, part: tuple[slice, ...] | None = None) -> tuple[Index, ...]:
-        found: dict[str | None, Index] = {dim: slice(at, at + 1) for dim, at in self.fixed.items()}
+    def index(self, rows: np.ndarray, window: tuple[slice, ...] = ()) -> tuple[Indexer, ...]:
+        """Where `rows` are stored, for all selected cells or for a `window` of them."""
+        found: dict[str | None, Indexer] = {
+            dim: slice(at, at + 1) for dim, at in self.fixed.items()
+        }
         found[self.time_dim] = compact(rows)
         for number, (dim, positions) in enumerate(self.cells.values()):
-            found[dim] = compact(positions[part[number]] if part else positions)
+            found[dim] = compact(positions[window[number]] if window else positions)
         return tuple(found.get(dim, slice(0, 1)) for dim in self.stored.dims)
 
     def block_lengths(self, rows: int) -> dict[str | None, int]:
@@ -124,18 +127,19 @@ def stack(pieces: list[FileVariable], rows: Rows, scaling: Scaling | None = None
     if is_open:
         return _select(pieces, rows, dtype)
 
-    leads = np.flatnonzero(np.diff(rows.day, prepend=rows.day[0] - 1))
-    _compare_first_overlaps(pieces, rows, leads, dtype)
-    parts, spans = _plan(pieces, rows[leads])
-    edges = np.append(leads, len(rows.day))
+    # Of the rows of one date, the preferred one comes first.
+    firsts = np.flatnonzero(np.diff(rows.day, prepend=rows.day[0] - 1))
+    _compare_first_overlaps(pieces, rows, firsts, dtype)
+    cell_cuts, spans = _plan(pieces, rows[firsts])
+    edges = np.append(firsts, len(rows.day))
     blocks = {}
     for number, span in enumerate(spans):
         here = rows[edges[span.start] : edges[span.stop]]
         own = scaling and Scaling(scaling.factors[span], scaling.offset)
-        for place in itertools.product(*(range(len(along)) for along in parts)):
-            part = tuple(along[at] for along, at in zip(parts, place, strict=True))
-            blocks[number, *place] = _block(pieces, here, part, dtype, own)
-    chunks = tuple(tuple(s.stop - s.start for s in along) for along in [spans, *parts])
+        for place in itertools.product(*(range(len(along)) for along in cell_cuts)):
+            window = tuple(along[at] for along, at in zip(cell_cuts, place, strict=True))
+            blocks[number, *place] = _block(pieces, here, window, dtype, own)
+    chunks = tuple(tuple(s.stop - s.start for s in along) for along in [spans, *cell_cuts])
     name = f"read-{pieces[0].name}-{_token(pieces, rows, chunks, scaling)}"
     graph = {(name, *place): (block,) for place, block in blocks.items()}
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
@@ -154,68 +158,75 @@ def _token(pieces: list[FileVariable], rows: Rows, *settings: object) -> str:
     return digest.hexdigest()[:32]
 
 
-def _plan(pieces: list[FileVariable], leading: Rows) -> tuple[list[list[slice]], list[slice]]:
+def _plan(pieces: list[FileVariable], preferred: Rows) -> tuple[list[list[slice]], list[slice]]:
     """Cuts along each other dimension, which all files share, and along time."""
 
     def stored_rows(piece: FileVariable) -> int:
-        return dict(zip(piece.stored.dims, piece.stored.chunks or (), strict=False)).get(
-            piece.time_dim or "", 1
-        )
+        chunks = dict(zip(piece.stored.dims, piece.stored.chunks or (), strict=False))
+        return chunks.get(piece.time_dim or "", 1)
 
-    used = np.bincount(leading.piece, minlength=len(pieces))
-    model = max(np.flatnonzero(used), key=lambda number: stored_rows(pieces[number]))
-    lengths = pieces[model].block_lengths(used.max())
-    parts = [cuts(positions, lengths[dim]) for dim, positions in pieces[model].cells.values()]
-    room = lengths.get(pieces[model].time_dim, 1)
-    owner = np.where(leading.rank == FAULTY, -1 - leading.piece, leading.piece)
+    used = np.bincount(preferred.piece, minlength=len(pieces))
+    template = max(np.flatnonzero(used), key=lambda number: stored_rows(pieces[number]))
+    lengths = pieces[template].block_lengths(used.max())
+    cell_cuts = [
+        cuts(positions, lengths[dim]) for dim, positions in pieces[template].cells.values()
+    ]
+    room = lengths.get(pieces[template].time_dim, 1)
+    # A block ends where the file changes, and where its faulty rows begin or end.
+    owner = np.where(preferred.rank == FAULTY, -1 - preferred.piece, preferred.piece)
     edges = [0, *(np.flatnonzero(np.diff(owner)) + 1).tolist(), len(owner)]
     spans = []
     for start, stop in itertools.pairwise(edges):
-        chunk = stored_rows(pieces[leading.piece[start]])
-        within = cuts(leading.position[start:stop], max(room // chunk, 1) * chunk)
+        chunk = stored_rows(pieces[preferred.piece[start]])
+        within = cuts(preferred.position[start:stop], max(room // chunk, 1) * chunk)
         spans += [slice(start + cut.start, start + cut.stop) for cut in within]
-    return parts, spans
+    return cell_cuts, spans
 
 
 def _block(
     pieces: list[FileVariable],
     rows: Rows,
-    part: tuple[slice, ...],
+    window: tuple[slice, ...],
     dtype: str,
     scaling: Scaling | None = None,
 ) -> Block:
-    """The block of sorted `rows`, whose dates all have the same leading piece."""
+    """The block of sorted `rows`, whose dates all have the same preferred piece."""
     if len(rows.day) == 1:
         dates, first, slot = rows.day, np.zeros(1, int), np.zeros(1, int)
     else:
         dates, first, slot = np.unique(rows.day, return_index=True, return_inverse=True)
     # Equal ranks have to agree; a lower rank only fills gaps.
-    group = 2 * rows.piece + (rows.rank == rows.rank[first][slot])
+    must_agree = rows.rank == rows.rank[first][slot]
+    group = 2 * rows.piece + must_agree  # one read for each pair of these
     reads = []
     is_sound = rows.rank != FAULTY
     for key in dict.fromkeys(group[is_sound].tolist()):
         own = (group == key) & is_sound
-        piece = pieces[key // 2]
+        number, is_compared = divmod(key, 2)
+        piece = pieces[number]
         assert piece.stored.array is not None
-        index, into = piece.index(rows.position[own], part), compact(slot[own])
+        index, into = piece.index(rows.position[own], window), compact(slot[own])
         label, array = piece.header.label, piece.stored.array
-        reads.append(FilePart(label, array, index, piece.axes, piece.packing, into, bool(key % 2)))
-    shape = (len(dates), *(s.stop - s.start for s in part))
+        reads.append(
+            FilePart(label, array, index, piece.axes, piece.packing, into, bool(is_compared))
+        )
+    shape = (len(dates), *(s.stop - s.start for s in window))
     about = (dates, rows.calendar, rows.step_days) if len(reads) > 1 else None
     return Block(tuple(reads), shape, dtype, about, scaling)
 
 
 def _compare_first_overlaps(
-    pieces: list[FileVariable], rows: Rows, leads: np.ndarray, dtype: str
+    pieces: list[FileVariable], rows: Rows, firsts: np.ndarray, dtype: str
 ) -> None:
     """Fail at once on files that plainly differ. All shared dates are compared when computed."""
-    lead = leads[np.searchsorted(leads, np.arange(len(rows.day)), side="right") - 1]
-    rivals = (lead != np.arange(len(lead))) & (rows.rank == rows.rank[lead]) & (rows.rank != FAULTY)
-    if rivals.any():
-        row = int(rivals.argmax())
+    first = firsts[np.searchsorted(firsts, np.arange(len(rows.day)), side="right") - 1]
+    is_repeat = first != np.arange(len(first))
+    must_agree = is_repeat & (rows.rank == rows.rank[first]) & (rows.rank != FAULTY)
+    if must_agree.any():
+        row = int(must_agree.argmax())
         whole = tuple(slice(0, len(at)) for _, at in pieces[rows.piece[row]].cells.values())
         with uncounted():
-            _block(pieces, rows[[lead[row], row]], whole, dtype)()
+            _block(pieces, rows[[first[row], row]], whole, dtype)()
 
 
 def _select(pieces: list[FileVariable], rows: Rows, dtype: str) -> da.Array:

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 from isal import isal_zlib
 
-from gridrought.io.writing.layout import Block, Shape
+from gridrought.io.writing.layout import OutputBlock, Shape
 
 LARGEST_CLASSIC = 2**32 - 1  # bytes; a larger file is a BigTIFF
 _LARGEST_OVERVIEW = 512
@@ -22,8 +22,8 @@ _SUBFILE, _WIDTH, _HEIGHT, _OFFSETS, _SIZES = 254, 256, 257, 324, 325
 _OF_THE_MAP_ALONE = {33550, 33922, 34264, 34735, 34736, 34737, 42112}  # its place and metadata
 _LONG, _LONG8 = 4, 16
 _TYPE_BYTES = {1: 1, 2: 1, 3: 2, _LONG: 4, 5: 8, 12: 8}
-# By this GDAL knows the layout, and that each tile has its size before it and an echo after it.
-_PROMISE = (
+# By this GDAL knows the layout, and that each tile has its size before it and its end repeated.
+_STRUCTURE = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
 )
@@ -115,11 +115,12 @@ def _head(directories: list[Tags], is_big: bool) -> bytes:
     word, counter = ("Q", "Q") if is_big else ("I", "H")
     width = struct.calcsize(word)
     magic = b"II+\0\x08\0\0\0" if is_big else b"II*\0"
-    promise = b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n%s" % (len(_PROMISE), _PROMISE)
-    promise += bytes(len(promise) % 2)
+    structure = b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n%s" % (len(_STRUCTURE), _STRUCTURE)
+    structure += bytes(len(structure) % 2)
     sizes = [struct.calcsize(counter) + len(tags) * (4 + 2 * width) + width for tags in directories]
-    *starts, end = itertools.accumulate([len(magic) + width + len(promise), *sizes])
-    head, long_values = bytearray(magic + struct.pack(f"<{word}", starts[0]) + promise), bytearray()
+    *starts, end = itertools.accumulate([len(magic) + width + len(structure), *sizes])
+    head = bytearray(magic + struct.pack(f"<{word}", starts[0]) + structure)
+    long_values = bytearray()
     for tags, following in zip(directories, [*starts[1:], 0], strict=True):
         head += struct.pack(f"<{counter}", len(tags))
         for tag, (kind, count, values) in sorted(tags.items()):
@@ -131,7 +132,7 @@ def _head(directories: list[Tags], is_big: bool) -> bytes:
     return bytes(head + long_values)
 
 
-class Maps:
+class MapSink:
     """A sink whose chunks are whole maps. They wait in `scratch`, for they come in any order.
 
     `rows` and `columns` put a map in the raster's order, and `bands` numbers each variable's maps.
@@ -151,13 +152,13 @@ class Maps:
         self.stored: dict[int, tuple[int, list[int]]] = {}
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return Maps, (self.rows, self.columns, self.are_classes, {}, None)
+        return MapSink, (self.rows, self.columns, self.are_classes, {}, None)
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
 
-    def encode(self, block: Block, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
+    def encode(self, block: OutputBlock, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
         return ((index, self._tiles(chunk)) for index, chunk in block.cut(values))
 
     def _tiles(self, chunk: np.ndarray) -> bytes:

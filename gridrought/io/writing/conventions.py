@@ -123,9 +123,10 @@ def _label_axes(dataset: xr.Dataset) -> None:
     if not mappings and "spatial_ref" not in dataset.variables:
         dataset.coords["spatial_ref"] = (), np.int32(0), WGS84
         mappings = ["spatial_ref"]
-    for name in dataset.data_vars if mappings else ():
-        if {*found[0].dims, *found[1].dims} <= {*dataset.variables[name].dims} != set():
-            dataset.variables[name].encoding.setdefault("grid_mapping", mappings[0])
+    place_dims = {*found[0].dims, *found[1].dims}
+    for variable in (dataset.variables[name] for name in dataset.data_vars):
+        if mappings and variable.dims and place_dims <= set(variable.dims):
+            variable.encoding.setdefault("grid_mapping", mappings[0])
 
 
 def as_dataset(result: Result) -> xr.Dataset:
@@ -193,7 +194,9 @@ def conform(result: Result, history: str | None = None) -> xr.Dataset:
     }
     now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     entry = f"{now}: {history or 'written'} (gridrought {__version__})"
-    dataset.attrs = labels | attrs | {k: v for k, v in labels.items() if k == FITTED_THROUGH}
+    dataset.attrs = labels | attrs
+    if FITTED_THROUGH in labels:  # the latest of any variable, whatever the Dataset said
+        dataset.attrs[FITTED_THROUGH] = labels[FITTED_THROUGH]
     dataset.attrs["history"] = "\n".join(filter(None, [str(attrs.get("history", "")), entry]))
     dataset.attrs |= {"Conventions": "CF-1.10", VERSION_ATTR: FORMAT_VERSION}
     return dataset

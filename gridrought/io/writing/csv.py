@@ -53,7 +53,8 @@ def write_csv(
     names = [*dims, *(name for name in data.coords if name not in dims)]
     # Lazy numbers and dates, such as the places of events, come with their block, as do positions.
     labels = {
-        name: None if _is_long(data, name, dims) else _column(data[name].variable) for name in names
+        name: None if _comes_with_block(data, name, dims) else _column(data[name].variable)
+        for name in names
     }
     header = [_header(name, data) for name in [*names, *data.data_vars]]
     with _in_one_pass(data, scratch) as data, open(path, "wb") as file:
@@ -63,14 +64,16 @@ def write_csv(
         file.write(
             (",".join(map(_quoted, header)) + "\n").encode("utf-8-sig" if needs_mark else "utf-8")
         )
-        for start, block in _blocks(data, dims) if n_rows else ():
+        if not n_rows:
+            return
+        for start, block in _blocks(data, dims):
             for table in _tables(data, block, start, dims, labels, is_grid):
                 csv.write_csv(table, file, csv.WriteOptions(include_header=False, batch_size=2**14))
             del block  # before the next is computed
             pa.default_memory_pool().release_unused()
 
 
-def _is_long(data: xr.Dataset, name: Hashable, dims: list[Hashable]) -> bool:
+def _comes_with_block(data: xr.Dataset, name: Hashable, dims: list[Hashable]) -> bool:
     if (label := data.variables.get(name)) is None:
         return True
     return label.chunks is not None and label.dims == tuple(dims) and label.dtype.kind in "fiuM"
@@ -119,10 +122,10 @@ def _titled_columns(array: xr.DataArray) -> list[tuple[str, xr.Variable]]:
 
 def _header(name: Hashable, data: xr.Dataset) -> str:
     units = data[name].attrs.get("units", "1") if name in VARIABLES else "1"
-    return _inert(str(name) if units == "1" else f"{name} [{units}]")
+    return _without_formula(str(name) if units == "1" else f"{name} [{units}]")
 
 
-def _inert(text: str) -> str:
+def _without_formula(text: str) -> str:
     return "'" + text if _FORMULA.match(text.lstrip(" ")) else text
 
 
@@ -163,7 +166,10 @@ def _class_names(codes: np.ndarray, names: dict[Any, str], fill: Any) -> pa.Arra
     is_other = (position < 0) & (codes == codes) & (codes != fill)
     others, place = np.unique(codes[is_other], return_inverse=True)
     position[is_other] = len(names) + place
-    texts = [*map(_inert, names.values()), *(str(code).removesuffix(".0") for code in others)]
+    texts = [
+        *map(_without_formula, names.values()),
+        *(str(code).removesuffix(".0") for code in others),
+    ]
     return pa.array(texts).take(pa.array(position, mask=position < 0))
 
 
@@ -172,7 +178,9 @@ def _text(value: Any) -> str | None:
         return None
     if hasattr(value, "calendar"):
         return str(value).removesuffix(" 00:00:00")
-    return _inert(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    return _without_formula(
+        value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    )
 
 
 def _blocks(data: xr.Dataset, dims: list[Hashable]) -> Iterator[tuple[int, xr.Dataset]]:

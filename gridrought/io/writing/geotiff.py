@@ -19,8 +19,8 @@ from gridrought.cube.tally import count
 from gridrought.cube.turn import whole_maps
 from gridrought.errors import InputError, listed
 from gridrought.io.writing import cog
+from gridrought.io.writing.computing import store_chunks
 from gridrought.io.writing.conventions import holds_dates
-from gridrought.io.writing.flow import store_chunks
 from gridrought.records.flags import colours_of, flags_of
 
 MAX_BANDS = 10_000  # GDAL takes long to open more
@@ -215,6 +215,6 @@ def write_geotiff(dataset: xr.Dataset, path: str, work: str) -> None:
     shapes = {name: (1,) * (v.ndim - 2) + v.shape[-2:] for name, v in variables.items()}
     are_classes = any(a.dtype.kind != "f" or "flag_values" in a.attrs for a in maps.values())
     with tempfile.TemporaryFile(dir=work) as scratch, open(path, "wb") as file:
-        sink = cog.Maps(rows, columns, are_classes, bands, scratch)
+        sink = cog.MapSink(rows, columns, are_classes, bands, scratch)
         store_chunks(sink, variables, shapes)
         sink.assemble(tags, file)

@@ -1,6 +1,5 @@
 """What an updated output keeps of the one that it replaces: whatever its user added to it."""
 
-import contextlib
 import os
 import posixpath
 import shutil
@@ -23,8 +22,8 @@ def _is_added(key: str, variables: Collection[str]) -> bool:
 
 
 def _keep_in_store(target: Target, variables: Collection[str]) -> None:
-    folders = [name for name in target.entries(target.path) if name in variables]
-    keys = [*target.entries(target.path)]
+    keys = list(target.entries(target.path))
+    folders = [name for name in keys if name in variables]
     keys += [
         f"{name}/{entry}" for name in folders for entry in target.entries(f"{target.path}/{name}")
     ]
@@ -59,11 +58,9 @@ def _keep_in_store(target: Target, variables: Collection[str]) -> None:
 def _keep_in_file(target: Target) -> None:
     import h5py
 
-    with (
-        h5py.File(target.path, "r")
-        if h5py.is_hdf5(target.path)
-        else contextlib.nullcontext({}) as file
-    ):
+    if not h5py.is_hdf5(target.path):
+        return
+    with h5py.File(target.path, "r") as file:
         if not any(isinstance(item, h5py.Group) for item in file.values()):
             return
     groups = xr.open_groups(target.path, engine="netcdf4", decode_cf=False)

@@ -20,8 +20,8 @@ _BLOCK_BYTES = 2**25
 Shape = tuple[int, ...]
 
 
-def _is_bulk(variable: xr.Variable) -> bool:
-    """Whether the values go through our own chunks. xarray writes labels, text and trifles."""
+def _is_written_by_chunk(variable: xr.Variable) -> bool:
+    """Whether the values go through our own chunks. xarray writes labels, text and small arrays."""
     if isinstance(variable, xr.IndexVariable) or not variable.size:
         return False
     return variable.dtype.kind in "fiubMm" and (variable.chunks is not None or variable.size > 64)
@@ -41,7 +41,9 @@ def _as_numbers(name: Hashable, variable: xr.Variable) -> xr.Variable:
 
 
 def _even(length: int, most: int) -> int:
-    return -(-length // -(-length // max(most, 1)))
+    """The side of the fewest equal parts, of at most `most`, that cover `length`."""
+    parts = math.ceil(length / max(most, 1))
+    return math.ceil(length / parts)
 
 
 def _fitted(blocks: Shape, most: int) -> int:
@@ -66,10 +68,9 @@ def chunk_shape(variable: xr.Variable, dataset: xr.Dataset, nbytes: int) -> Shap
     others = [axis for axis in range(variable.ndim) if axis not in dated]
     tile = sorted(others, key=lambda axis: (variable.shape[axis], axis))[-2:]
     shape, cells = [1] * variable.ndim, min(_TILE_CELLS, room) if dated else room
-    for left, axis in zip(
-        range(len(tile), 0, -1), sorted(tile, key=lambda a: max(blocks[a])), strict=True
-    ):
-        shape[axis] = _fitted(blocks[axis], int((cells // math.prod(shape)) ** (1 / left)))
+    for done, axis in enumerate(sorted(tile, key=lambda a: max(blocks[a]))):
+        side = (cells // math.prod(shape)) ** (1 / (len(tile) - done))
+        shape[axis] = _fitted(blocks[axis], int(side))
     for axis in [*dated, *(axis for axis in reversed(others) if axis not in tile)]:
         most = max(room // math.prod(shape), 1)
         if axis in dated:  # thin slabs are joined, for as long as a block stays small
@@ -82,7 +83,7 @@ def chunk_shape(variable: xr.Variable, dataset: xr.Dataset, nbytes: int) -> Shap
 
 
 @dataclass(frozen=True)
-class Block:
+class OutputBlock:
     """A part of the variable `name` that is made of whole stored chunks, of the shape `chunk`."""
 
     name: str
@@ -118,7 +119,9 @@ class Earlier:
 
     def reusable(self, shape: Shape) -> Iterator[Shape]:
         axes = zip(self.unchanged, self.chunk, shape, strict=True)
-        counts = (-(-kept // side) if kept == whole else kept // side for kept, side, whole in axes)
+        counts = (
+            math.ceil(kept / side) if kept == whole else kept // side for kept, side, whole in axes
+        )
         return np.ndindex(*counts)
 
 
@@ -126,15 +129,15 @@ def lay_out(
     groups: Groups, nbytes: int, earlier: Mapping[str, Earlier]
 ) -> tuple[dict[str, xr.Variable], dict[str, Shape]]:
     """The variables that are written chunk by chunk, and the shapes of their chunks, by path."""
-    bulk, shapes = {}, {}
+    chunked, shapes = {}, {}
     for group, dataset in groups.items():
         for name, variable in dataset.variables.items():
-            if _is_bulk(variable):
+            if _is_written_by_chunk(variable):
                 path = f"{group}{name}"
-                bulk[path] = _as_numbers(name, variable)
+                chunked[path] = _as_numbers(name, variable)
                 known = earlier.get(path)
-                shapes[path] = known.chunk if known else chunk_shape(bulk[path], dataset, nbytes)
-    return bulk, shapes
+                shapes[path] = known.chunk if known else chunk_shape(chunked[path], dataset, nbytes)
+    return chunked, shapes
 
 
 def in_whole_chunks(variable: xr.Variable, shape: Shape) -> da.Array:
@@ -155,14 +158,14 @@ def in_whole_chunks(variable: xr.Variable, shape: Shape) -> da.Array:
     return array.rechunk(tuple(chunks), method="tasks") if array.ndim else array
 
 
-def outlines(
-    groups: Groups, bulk: Mapping[str, xr.Variable], encodings: Mapping[str, dict[str, Any]]
+def skeletons(
+    groups: Groups, chunked: Mapping[str, xr.Variable], encodings: Mapping[str, dict[str, Any]]
 ) -> Iterator[tuple[str | None, xr.Dataset]]:
-    """Each group's name and content with stand-ins for the bulk, for xarray to write the rest."""
+    """Each group's name and content, with empty stand-ins for `chunked`, for xarray to write."""
     for group, dataset in groups.items():
         variables = dict(dataset.variables)
         for name in variables:
-            if (like := bulk.get(path := f"{group}{name}")) is not None:
+            if (like := chunked.get(path := f"{group}{name}")) is not None:
                 empty = da.empty(like.shape, dtype=like.dtype, chunks=-1)
                 encoding = like.encoding | encodings[path]
                 variables[name] = xr.Variable(like.dims, empty, like.attrs, encoding)

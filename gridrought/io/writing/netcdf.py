@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 from isal import isal_zlib
 
+from gridrought.io.writing.computing import store_chunks
 from gridrought.io.writing.conventions import Groups
-from gridrought.io.writing.flow import store_chunks
-from gridrought.io.writing.layout import Block, Earlier, Shape, lay_out, outlines
+from gridrought.io.writing.layout import Earlier, OutputBlock, Shape, lay_out, skeletons
 
 CHUNK_BYTES = 2**18
 _CACHE_BYTES = 2**24
@@ -24,15 +24,15 @@ def _corner(index: Shape, sides: Shape) -> Shape:
     return tuple(at * side for at, side in zip(index, sides, strict=True))
 
 
-class _File:
+class _FileSink:
     def __init__(self, arrays: dict[str, tuple[h5py.Dataset, Shape]] | None = None) -> None:
         self.arrays, self.lock = arrays, threading.Lock()
         self.present: set[tuple[str, Shape]] = set()
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return _File, ()
+        return _FileSink, ()
 
-    def encode(self, block: Block, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
+    def encode(self, block: OutputBlock, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
         return ((index, self._deflated(chunk)) for index, chunk in block.cut(values))
 
     def _deflated(self, chunk: np.ndarray) -> bytes:
@@ -66,7 +66,7 @@ def _stored(file: h5py.File, path: str) -> h5py.Dataset:
     return file.get(f"{group}/_nc4_non_coord_{name}") or file[path]
 
 
-def _reuse(sink: _File, source: str, earlier: Mapping[str, Earlier]) -> None:
+def _reuse(sink: _FileSink, source: str, earlier: Mapping[str, Earlier]) -> None:
     """Copy the unchanged chunks of the earlier file without decompressing them."""
     with h5py.File(source, "r") as file:
         for name, (new, sides) in (sink.arrays or {}).items():
@@ -97,21 +97,21 @@ def write_netcdf(
     groups: Groups, path: str, source: str = "", earlier: Mapping[str, Earlier] | None = None
 ) -> None:
     """Write the file at `path`. An update says what is unchanged from the `earlier` `source`."""
-    bulk, shapes = lay_out(groups, CHUNK_BYTES, earlier or {})
+    chunked, shapes = lay_out(groups, CHUNK_BYTES, earlier or {})
     encodings = {
         n: _FILTERS | {"chunksizes": shape} if shape else {} for n, shape in shapes.items()
     }
     with _explained(path):
-        for group, outline in outlines(groups, bulk, encodings):
+        for group, skeleton in skeletons(groups, chunked, encodings):
             # Unlike `to_netcdf(compute=False)`, this leaves no file open.
             store = xr.backends.NetCDF4DataStore.open(path, "a" if group else "w", group=group)
             with contextlib.closing(store):
-                outline.dump_to_store(store)
+                skeleton.dump_to_store(store)
         with h5py.File(path, "r+") as file:
-            sink = _File({name: (_stored(file, name), shapes[name]) for name in bulk})
+            sink = _FileSink({name: (_stored(file, name), shapes[name]) for name in chunked})
             if earlier:
                 _reuse(sink, source, earlier)
-            store_chunks(sink, bulk, shapes)
+            store_chunks(sink, chunked, shapes)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,8 @@ from dask.typing import Key
 
 from gridrought.cube.staging import is_barrier
 
-_TRIFLE_BYTES = 2**16
+_SMALL_RESULT_BYTES = 2**16
+_URGENT = 1  # the highest priority; that of other tasks is minus their place in the order
 
 
 def _depth_first(starts: Iterable[Key], links: Mapping[Key, set[Key]]) -> dict[Key, int]:
@@ -47,9 +48,8 @@ def join_reads(graph: dict[Key, Any]) -> None:
         return all(isinstance(graph[need], DataNode) for need in graph[key].dependencies)
 
     users = Counter(key for task in graph.values() for key in task.dependencies)
-    for key in [
-        key for name, task in graph.items() if is_barrier(name) for key in task.dependencies
-    ]:
+    slabs = [key for name, task in graph.items() if is_barrier(name) for key in task.dependencies]
+    for key in slabs:
         while isinstance(graph[key], Alias):
             key = graph[key].target
         reads = [k for k in graph[key].dependencies if users[k] == 1 and is_read(k)]
@@ -73,7 +73,7 @@ class BlockByBlock(Callback):
         if barriers and state.keys() >= {"ready", "dependents", "dependencies"}:
             paced = {*state["ready"], *_depth_first(barriers, state["dependents"])}
             places = _depth_first(self.keys, state["dependencies"])
-            self.priority = {key: -at if key in paced else 1 for key, at in places.items()}
+            self.priority = {key: -at if key in paced else _URGENT for key, at in places.items()}
             state["ready"].sort(key=self.priority.__getitem__)
 
     def _pretask(self, key: Key, graph: Any, state: dict[str, Any]) -> None:
@@ -85,12 +85,11 @@ class BlockByBlock(Callback):
             added = ready[self.sorted_count :]
             del ready[self.sorted_count :]
             # A small step in a chain may be all that keeps a block from its last use.
-            goes_on = self.priority[key] == 1 and len(state["dependents"][key]) == 1
+            has_one_user = len(state["dependents"][key]) == 1
+            goes_on = self.priority[key] == _URGENT and has_one_user and not is_barrier(key)
             for task in added:
                 held = (state["cache"][need] for need in state["dependencies"][task])
-                if (goes_on and not is_barrier(key)) or any(
-                    sizeof(value) > _TRIFLE_BYTES for value in held
-                ):
-                    self.priority[task] = 1
+                if goes_on or any(sizeof(value) > _SMALL_RESULT_BYTES for value in held):
+                    self.priority[task] = _URGENT
                 bisect.insort(ready, task, key=self.priority.__getitem__)
             self.sorted_count = len(ready)

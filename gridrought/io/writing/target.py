@@ -31,8 +31,8 @@ _WORK_ENTRIES = {"lock", "run", "new", "whole", "old", "scratch"}
 def _take_permissions(model: str, path: str) -> None:
     """Owner, group, mode and access lists, as far as this user may set them."""
     status = os.stat(model)
-    for owner in (status.st_uid, -1) if hasattr(os, "chown") else ():
-        with contextlib.suppress(OSError):
+    for owner in (status.st_uid, -1):  # failing the owner, the group alone
+        with contextlib.suppress(OSError, AttributeError):  # Windows has no chown
             os.chown(path, owner, status.st_gid)
             break
     with contextlib.suppress(OSError):
@@ -51,8 +51,11 @@ def _copy_permissions(old: str, new: str) -> None:
             is_file, namesake = os.path.isfile(path), old + path[len(new) :]
             if os.path.islink(path) or (is_file and os.stat(path).st_nlink > 1):
                 continue
-            has_namesake = os.path.isfile(namesake) if is_file else os.path.isdir(namesake)
-            if model := namesake if has_namesake else first if is_file else old:
+            if is_file:
+                model = namesake if os.path.isfile(namesake) else first
+            else:
+                model = namesake if os.path.isdir(namesake) else old
+            if model:
                 _take_permissions(model, path)
     if os.path.isfile(old) or os.access(old, os.W_OK):  # a folder is renamed only if writable
         _take_permissions(old, new)

@@ -18,9 +18,9 @@ from zarr.storage import MemoryStore, StorePath
 
 from gridrought.cube.tally import judged_now
 from gridrought.errors import InputError, OptionError, OutputError, warn
+from gridrought.io.writing.computing import store_chunks
 from gridrought.io.writing.conventions import Groups
-from gridrought.io.writing.flow import store_chunks
-from gridrought.io.writing.layout import Block, Earlier, Shape, lay_out, outlines
+from gridrought.io.writing.layout import Earlier, OutputBlock, Shape, lay_out, skeletons
 from gridrought.io.writing.target import Target, link_or_copy
 
 CHUNK_BYTES = 2**21
@@ -35,7 +35,7 @@ def _chunk_key(name: str, index: Shape) -> str:
 
 
 @dataclass
-class _Store:
+class _StoreSink:
     """`arrays` has the metadata of each variable that is written block by block."""
 
     target: Target
@@ -46,7 +46,7 @@ class _Store:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"present": set()}
 
-    def encode(self, block: Block, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
+    def encode(self, block: OutputBlock, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
         """Zarr makes each file in memory: its own stores may leave half of one after a kill."""
         files: dict[str, Any] = {}
         metadata, place = self.arrays[block.name], StorePath(MemoryStore(files))
@@ -79,17 +79,17 @@ class _Store:
 
 
 def _everything_else(
-    groups: Groups, bulk: Mapping[str, xr.Variable], shapes: Mapping[str, Shape]
+    groups: Groups, chunked: Mapping[str, xr.Variable], shapes: Mapping[str, Shape]
 ) -> dict[str, bytes]:
     """The metadata and the small variables, by key."""
     codec = BloscCodec(cname=CODEC, clevel=LEVEL, shuffle="shuffle")
-    encodings = {name: {"chunks": shapes[name], "compressors": [codec]} for name in bulk}
+    encodings = {name: {"chunks": shapes[name], "compressors": [codec]} for name in chunked}
     files: dict[str, Any] = {}
     options: Any = {"compute": False, "zarr_format": 3, "consolidated": True, "safe_chunks": False}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        for group, outline in outlines(groups, bulk, encodings):
-            outline.to_zarr(MemoryStore(files), group=group, **options)
+        for group, skeleton in skeletons(groups, chunked, encodings):
+            skeleton.to_zarr(MemoryStore(files), group=group, **options)
     return {key: buffer.to_bytes() for key, buffer in files.items()}
 
 
@@ -161,17 +161,17 @@ def write_zarr(
 ) -> None:
     """Build the store at `target.new`. Only an update has an `earlier` one; it never resumes."""
     is_update, earlier = earlier is not None, earlier or {}
-    bulk, shapes = lay_out(groups, CHUNK_BYTES, earlier)
-    is_resumable = not is_update and any(variable.chunks is not None for variable in bulk.values())
+    chunked, shapes = lay_out(groups, CHUNK_BYTES, earlier)
+    is_resumable = not is_update and any(v.chunks is not None for v in chunked.values())
     attrs = {key: value for key, value in groups[""].attrs.items() if key != RUN_ATTR}
     if is_resumable or resume:
         attrs[RUN_ATTR] = _fingerprint(groups)
     root = groups[""].drop_attrs(deep=False).assign_attrs(attrs)
-    files = _everything_else(groups | {"": root}, bulk, shapes)
+    files = _everything_else(groups | {"": root}, chunked, shapes)
     run = {"fingerprint": attrs.get(RUN_ATTR), "layout": tokenize(shapes, CODEC)}
     _start(target, run, resume)
-    arrays = {name: json.loads(files[f"{name}/{_METADATA}"]) for name in bulk}
-    store = _Store(target, f"{target.work}/scratch/{uuid.uuid4().hex}", arrays)
+    arrays = {name: json.loads(files[f"{name}/{_METADATA}"]) for name in chunked}
+    store = _StoreSink(target, f"{target.work}/scratch/{uuid.uuid4().hex}", arrays)
     target.make_folder(store.scratch)
     target.fs.pipe_file(f"{store.scratch}/open", b"")
     if is_resumable:
@@ -179,7 +179,7 @@ def write_zarr(
     store.present = _reused(target, arrays, earlier) if is_update else _present(target)
     try:
         with judged_now():
-            store_chunks(store, bulk, shapes)
+            store_chunks(store, chunked, shapes)
     except (InputError, OptionError):  # a second try would end the same way
         target.clear()
         raise

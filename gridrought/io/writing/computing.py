@@ -1,7 +1,6 @@
 """Computes all variables in one pass, and hands their chunks to a format as they are ready."""
 
 import contextlib
-import itertools
 import pickle
 import uuid
 from collections import Counter
@@ -19,10 +18,11 @@ from dask.task_spec import Task, TaskRef
 from dask.typing import Graph, Key
 
 from gridrought.cube.budget import active_client, local_threads
+from gridrought.cube.loading import boxes
 from gridrought.cube.tally import Sums, gather, uncounted
 from gridrought.cube.threads import graph_in_threads
 from gridrought.errors import OutputError
-from gridrought.io.writing.layout import Block, Shape, in_whole_chunks
+from gridrought.io.writing.layout import OutputBlock, Shape, in_whole_chunks
 from gridrought.io.writing.order import BlockByBlock, join_reads
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ Encoded = list[tuple[str, Shape, bytes]]
 
 
 class Sink(Protocol):
-    """A format's part. A copy of it travels to each worker."""
+    """What encodes and stores the chunks of one format. A copy of it travels to each worker."""
 
-    def encode(self, block: Block, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
+    def encode(self, block: OutputBlock, values: np.ndarray) -> Iterator[tuple[Shape, bytes]]:
         """The index and the stored form of each chunk of the block."""
 
     def is_reachable(self) -> bool:
@@ -45,7 +45,7 @@ class Sink(Protocol):
     def store(self, name: str, index: Shape, data: bytes) -> None: ...
 
 
-def _write_block(sink: Sink, block: Block, dtype: np.dtype, values: np.ndarray) -> Encoded:
+def _write_block(sink: Sink, block: OutputBlock, dtype: np.dtype, values: np.ndarray) -> Encoded:
     """What cannot be stored from here is returned, for the process that called `write`."""
     values = np.asarray(values, dtype)
     if values.shape != block.size:
@@ -64,7 +64,7 @@ def _graph(
     """A task for each block that the sink lacks, and their keys by place, across variables."""
     arrays: dict[str, Any] = {}
     for name, variable in variables.items():
-        whole = Block(name, (0,) * variable.ndim, variable.shape, shapes[name])
+        whole = OutputBlock(name, (0,) * variable.ndim, variable.shape, shapes[name])
         if not all(sink.has(name, index) for index, _ in whole.chunks()):
             arrays[name] = in_whole_chunks(variable, shapes[name])
     dims = Counter(dim for variable in variables.values() for dim in variable.dims).most_common()
@@ -72,11 +72,9 @@ def _graph(
     places: dict[Key, list[int]] = {}
     tasks: dict[Key, Task] = {}
     for name, array in arrays.items():
-        edges = [[0, *itertools.accumulate(lengths)] for lengths in array.chunks]
-        for at in np.ndindex(array.numblocks):
-            start = tuple(along[i] for along, i in zip(edges, at, strict=True))
-            size = tuple(along[i] for along, i in zip(array.chunks, at, strict=True))
-            block = Block(name, start, size, shapes[name])
+        for at, box in zip(np.ndindex(array.numblocks), boxes(array.chunks), strict=True):
+            start, size = tuple(s.start for s in box), tuple(s.stop - s.start for s in box)
+            block = OutputBlock(name, start, size, shapes[name])
             if not all(sink.has(name, index) for index, _ in block.chunks()):
                 key, values = (label, len(tasks)), TaskRef((array.name, *at))
                 tasks[key] = Task(key, _write_block, sink, block, array.dtype, values)

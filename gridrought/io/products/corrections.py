@@ -65,7 +65,7 @@ def note_gldas_hours(header: Header) -> None:
     header.single_hours = bool(re.search(r"_3H\.A\d{8}\.\d{4}\.", header.name))
 
 
-def mend_imerg_calendar(header: Header) -> None:
+def correct_imerg_calendar(header: Header) -> None:
     """Its files say "julian" of ordinary dates."""
     if header.dates and header.dates.calendar == "julian":
         shift = day_number(2000, 1, 1, "standard") - day_number(2000, 1, 1, "julian")
