@@ -103,6 +103,12 @@ class MergeInput:
             self, array=moved((self if is_there else self.possible()).array, like, target)
         )
 
+    def at_steps(self, rows: slice) -> "MergeInput":
+        """For some of the common steps."""
+        is_partial = np.broadcast_to(self.is_partial, self.covered.shape)[rows]
+        cleaner = self.cleaner.rows(rows, self.cleaner.source[rows])
+        return replace(self, cleaner=cleaner, is_partial=is_partial)
+
     def emptied(self) -> "MergeInput":
         """A stand-in for a product that is absent."""
         cleaner = replace(self.cleaner, source=np.full_like(self.cleaner.source, -1), doubts=None)
@@ -143,6 +149,12 @@ class Products:
         """What a result takes its provenance from: the inputs, and this variable within them."""
         inputs = [data for data in given if data is not None]
         return [*inputs, *(pick(data, self.variable) for data in inputs)]
+
+    def from_step(self, key: int) -> "Products":
+        """Without the steps before the one with this `key`."""
+        rows = slice(int(np.searchsorted(self.steps.key, key)), None)
+        records = {name: record.at_steps(rows) for name, record in self.records.items()}
+        return replace(self, records=records, steps=self.steps[rows], stamps=self.stamps[rows])
 
     def _finest(self) -> xr.DataArray:
         """The first product at stations, or else the first with the smallest cells."""

@@ -9,7 +9,7 @@ import numpy as np
 from gridrought.errors import InputError, UnitsError, advice, listed
 from gridrought.indices.fitting import restore
 from gridrought.indices.normals import check_climate
-from gridrought.monitor.index_store import IndexStore, marked_preliminary, parameters_in
+from gridrought.monitor.index_store import IndexStore, parameters_in
 from gridrought.monitor.joining import Joined, by_step
 from gridrought.monitor.recent import cleaned
 from gridrought.monitor.window import Arrays, Window, reached
@@ -167,7 +167,7 @@ def check_same_record(window: Window, joined: Joined) -> None:
             window.spread(joined.altered),
             window.spread(joined.stored - joined.kept),
         )
-    was_final = ~np.isin(window.numbers, marked_preliminary(store))
+    was_final = ~np.isin(window.numbers, store.preliminary)
     for name, (differing, shared) in counts.items():
         rows = (shared > 0) & was_final
         is_all = (differing[rows] > 0).all() and differing[rows].sum() > 0.5 * shared[rows].sum()

@@ -12,7 +12,6 @@ from gridrought.monitor.index_store import (
     IndexStore,
     described,
     is_fitted,
-    marked_preliminary,
     marked_waiting,
     with_parameters,
     with_status,
@@ -20,6 +19,7 @@ from gridrought.monitor.index_store import (
 from gridrought.monitor.joining import Joined, held, labels_of
 from gridrought.monitor.outcome import Outcome, Request, Update
 from gridrought.monitor.refitting import refitted, spoils_fit
+from gridrought.monitor.search import search_start
 from gridrought.monitor.window import Arrays, Window
 from gridrought.records.inputs import Data
 from gridrought.records.periods import read_period
@@ -62,11 +62,7 @@ def _with_rewrites(request: Request, store: IndexStore, arrays: Arrays) -> Reque
 def _compared(store: IndexStore, arrays: Arrays, request: Request) -> tuple[Window, Joined]:
     """The window that holds every change, and the index in it under the stored fit."""
     steps, data_first, data_last = _timeline(store, arrays)
-    marks = np.r_[numbered(store.steps)[-store.look_back :][0], marked_preliminary(store)]
-    start = int(np.searchsorted(numbered(steps), marks.min()))
-    if request.since is not None:
-        is_since = read_period("since", (request.since, None)).holds(steps)
-        start = min([start, *np.flatnonzero(is_since)[:1].tolist()])
+    start = search_start(store.dataset, store.steps, steps, store.recipe.look_back, request.since)
     if store.stations is not None or data_last < start:  # a network is quick to compare whole
         start = min(start, data_first)
 
@@ -149,7 +145,7 @@ def _marked(window: Window, store: IndexStore) -> tuple[IndexStore, Update]:
     is_preliminary = np.where(
         is_given,
         preliminary_steps(window.arrays.values(), store.steps),
-        np.isin(numbers, marked_preliminary(window.store)),
+        np.isin(numbers, window.store.preliminary),
     )
     is_recent = np.isin(window.numbers, numbers[-store.kept_steps :])
     inputs = window.known.on(window.numbers[is_recent & (window.is_given | window.is_kept)])
@@ -157,7 +153,7 @@ def _marked(window: Window, store: IndexStore) -> tuple[IndexStore, Update]:
         return store, Update()
     dataset = with_status(store, inputs, is_preliminary, is_waiting)
     store = replace(store, dataset=dataset.assign({STATUS: dataset[STATUS].compute()}))
-    is_changed = not np.array_equal(numbers[is_preliminary], marked_preliminary(window.store))
+    is_changed = not np.array_equal(numbers[is_preliminary], window.store.preliminary)
     is_changed |= window.has_other_flags
     is_changed |= not np.array_equal(was_waiting, marked_waiting(store, store.steps))
     preliminary = labels_of(store.steps[is_preliminary])

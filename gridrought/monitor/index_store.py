@@ -20,12 +20,12 @@ from gridrought.monitor import recent
 from gridrought.monitor.cells import on_grid, on_stations, station_dim
 from gridrought.monitor.joining import held, steps_of
 from gridrought.monitor.recipe import StoreRecipe
+from gridrought.monitor.search import from_day, marked_preliminary
 from gridrought.records.inputs import Data
 from gridrought.records.periods import Period, read_period
 from gridrought.records.provenance import FITTED_THROUGH, fitted_through
 from gridrought.records.record import Record
 from gridrought.records.step_status import (
-    PRELIMINARY,
     REWRITES,
     STATUS,
     awaited_anywhere,
@@ -93,6 +93,11 @@ class IndexStore:
     @property
     def look_back(self) -> int:
         return in_steps(self.recipe.look_back, self.steps)
+
+    @property
+    def preliminary(self) -> np.ndarray:
+        """The numbers of the steps that it has as preliminary."""
+        return marked_preliminary(self.dataset, self.steps)
 
     @property
     def calibration(self) -> Period:
@@ -215,17 +220,6 @@ def with_options(dataset: xr.Dataset, index: Index) -> xr.Dataset:
     return dataset.assign_attrs(options=options)
 
 
-def from_day(arrays: Mapping[str, xr.DataArray], day: float, freq: str) -> xr.Dataset:
-    """The data from `day` on. Where it has a step of its own, one more may reach into that day."""
-    parts = {}
-    for name, array in arrays.items():
-        array, axis = read_time(array)
-        first = int(np.searchsorted(axis.day, day)) - (axis.freq not in (freq, "day"))
-        first = max(min(first, len(axis.day) - 1 - (axis.freq != freq)), 0)
-        parts[name] = array.isel({axis.dim: slice(first, None)})
-    return xr.Dataset(parts)
-
-
 def described(arrays: Mapping[str, xr.DataArray], data: Data) -> dict[str, dict[str, Any]]:
     """What `StoreRecipe.inputs` keeps of each input, where it is known."""
     found = {}
@@ -276,7 +270,7 @@ def with_recipe(
         recipe = replace(recipe, inputs=described(arrays, data))
         store = IndexStore(result, index, recipe)
         first = store.steps.first_day[-store.kept_steps :][0]
-        latest = from_day(arrays, first, store.steps.freq)
+        latest = xr.Dataset({n: from_day(a, first, store.steps.freq) for n, a in arrays.items()})
         series = read_from(store, latest)
         inputs = recent.inputs_of(series, latest, store.dim, store.max_missing, is_counted=False)
     marks = (of(arrays.values(), store.steps) for of in (preliminary_steps, incomplete_steps))
@@ -286,10 +280,3 @@ def with_recipe(
 def marked_waiting(store: IndexStore, steps: Steps) -> np.ndarray:
     """Which of `steps` the store has as incomplete because an input said so."""
     return incomplete_steps([store.dataset[STATUS]] if STATUS in store.dataset else [], steps)
-
-
-def marked_preliminary(store: IndexStore) -> np.ndarray:
-    """The numbers of the steps that the store has as preliminary."""
-    if STATUS not in store.dataset:
-        return np.zeros(0, np.int32)
-    return numbered(store.steps)[store.dataset[STATUS].values.astype(int) & PRELIMINARY > 0]

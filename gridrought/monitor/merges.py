@@ -19,12 +19,11 @@ from gridrought.merging.places import as_tiles, mean_of_present
 from gridrought.merging.products import Products
 from gridrought.monitor.joining import held, join_steps, labels_of, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
-from gridrought.monitor.recipe import StoreRecipe
+from gridrought.monitor.recipe import StoreRecipe, is_files
+from gridrought.monitor.search import from_day, marked_preliminary, search_start
 from gridrought.records.cleaning import Cleaner
-from gridrought.records.inputs import Data, pick
-from gridrought.records.periods import read_period
+from gridrought.records.inputs import Data, as_xarray, pick
 from gridrought.records.step_status import (
-    PRELIMINARY,
     REWRITES,
     STATUS,
     in_steps,
@@ -47,13 +46,16 @@ def with_reading(
     return merged.assign_attrs(StoreRecipe(inputs=inputs).read_with(reading).attrs)
 
 
-def _opened(data: Any, product: str | None, store: xr.Dataset, recipe: StoreRecipe) -> Data:
+def _opened(
+    data: Any, product: str | None, store: xr.Dataset, recipe: StoreRecipe, request: Request
+) -> Data:
     """A product or else the gauges. Files are read as in the first run."""
     from gridrought.io.files import open_files, options_for
 
-    if isinstance(data, xr.DataArray | xr.Dataset):
-        return data
+    if not is_files(data):
+        return as_xarray(data)
     options = {name: store.attrs[name] for name in ("freq", "max_missing")} | recipe.reading
+    options |= request.period
     if product is None:
         options.pop("bbox", None)
     else:
@@ -62,36 +64,30 @@ def _opened(data: Any, product: str | None, store: xr.Dataset, recipe: StoreReci
     return open_files(data, [[store.attrs["variable"]]], **options_for(data, options))
 
 
-def _first_day(old: Steps, recipe: StoreRecipe, request: Request) -> float:
-    """From which the store is compared with the data."""
-    day = old.first_day[-in_steps(recipe.look_back, old) :][0]
-    if request.since is not None:
-        day = min(day, read_period("since", (request.since, None)).days(old.calendar)[0])
-    return float(max(day, old.first_day[0]))
-
-
-def _from_day(array: xr.DataArray, day: float) -> xr.DataArray | None:
-    array, axis = read_time(array)
-    first = int(np.searchsorted(axis.day, day))
-    if first == len(axis.day):
+def _searched(array: xr.DataArray, day: float, freq: str) -> xr.DataArray | None:
+    """What a product has for the steps from `day` on. None if it ended before."""
+    axis = read_time(array)[1]
+    if axis.day[-1] < day:
         return None
     days = array.attrs.get("source_step", axis.spacing)  # which one row would not show
-    attrs = {} if np.isnan(days) else {"source_step": days}
-    return array.isel({axis.dim: slice(first, None)}).assign_attrs(attrs)
+    return from_day(array, day, freq).assign_attrs({} if np.isnan(days) else {"source_step": days})
 
 
-def _is_poorer(
+def _lacking(
     store: xr.Dataset, new: xr.Dataset, read: Products, is_unread: np.ndarray
-) -> xr.Variable:
-    """Where a stored value was made from a product, readings or days that were not given now."""
+) -> tuple[xr.Variable, xr.Variable]:
+    """Where a stored value was made from more than was given now.
+
+    First where a product's step, some of its days or the readings were not given at all. Then where
+    a product has the step, but no longer a value in that cell.
+    """
     old, bits = steps_of(store["source"], read.steps.freq), 1 << np.arange(len(read.records))
     rows = np.searchsorted(numbered(old), numbered(read.steps)).clip(max=len(old) - 1)
     is_stored = xr.Variable("time", numbered(old)[rows] == numbered(read.steps))
-    before = held(store.variables["source"].isel(time=rows)) * is_stored
-    # A blend names every product that it had; a choice only the one that it took.
-    is_blend = store.attrs["method"] == "blend"
-    now = new.variables["source"] if is_blend else xr.Variable("time", bits @ read.covered)
-    return (before & ~now & bits.sum() > 0) | ((before > 0) & xr.Variable("time", is_unread))
+    used = (held(store.variables["source"].isel(time=rows)) & bits.sum()) * is_stored
+    given = xr.Variable("time", np.where(is_unread, 0, bits @ read.covered))
+    is_absent = used & ~given > 0
+    return is_absent, ~is_absent & (used & ~new.variables["source"] > 0)
 
 
 def _check_climate(
@@ -220,14 +216,14 @@ def _rewrites(stored: xr.DataArray, old: Steps, replaced: tuple[str, ...]) -> di
 
 
 def _given_products(
-    products: Any, store: xr.Dataset, recipe: StoreRecipe
+    products: Any, store: xr.Dataset, recipe: StoreRecipe, request: Request
 ) -> dict[str, xr.DataArray]:
     if isinstance(products, xr.DataTree):
         products = {node.path[1:]: node.to_dataset() for node in products.subtree if node.data_vars}
     if not isinstance(products, dict):
         names = listed(saved.product_names(store))
         raise InputError(f"The store is a merge of {names}. Give each under its name.")
-    opened = {name: _opened(data, name, store, recipe) for name, data in products.items()}
+    opened = {name: _opened(data, name, store, recipe, request) for name, data in products.items()}
     return {name: pick(data, store.attrs["variable"]) for name, data in opened.items()}
 
 
@@ -241,17 +237,21 @@ def extend_merge(
             "A merge keeps its own fit. Leave out params, refit and an index's options."
         )
     old = steps_of(store[variable], freq)
-    day = _first_day(old, recipe, request)
-    given = _given_products(products, store, recipe)
-    arrays = {name: cut for name, one in given.items() if (cut := _from_day(one, day)) is not None}
+    start = search_start(store, old, old, recipe.look_back, request.since)
+    given = _given_products(products, store, recipe, request)
+    parts = {name: _searched(one, old.first_day[start], freq) for name, one in given.items()}
+    arrays = {name: part for name, part in parts.items() if part is not None}
     if not arrays:
         raise InputError(
             f"The products end before the last {recipe.look_back} months of the store. To revise "
             f"earlier steps, say from when, as in {advice(since=old.label(0))}."
         )
     read, like = saved.saved_products(arrays, store, ended=given)
+    read = read.from_step(old.key[start])
     _check_unbroken(old, read, request)
-    gauges = None if request.gauges is None else _opened(request.gauges, None, store, recipe)
+    gauges = None
+    if request.gauges is not None:
+        gauges = _opened(request.gauges, None, store, recipe, request)
     given_now = Latest(read.steps, read.as_readings, saved.saved_readings(gauges, read, store))
     kept = Latest.of(store, old)
     now = given_now if request.allow_gaps else given_now.over(kept)
@@ -259,9 +259,12 @@ def extend_merge(
     with judged_now():
         origins = read.origins(*given.values(), gauges)
         new = held(saved.merge_again(read, like, now.gauges, store, origins))
+    is_unread = is_unread | (given_now.products.flags > now.products.flags).any(axis=0)
+    is_absent, is_withdrawn = _lacking(store, new, read, is_unread)
     if not request.allow_gaps:  # `join_steps` keeps what is stored where there is a gap
-        is_unread = is_unread | (given_now.products.flags > now.products.flags).any(axis=0)
-        new[variable] = new[variable].where(~_is_poorer(store, new, read, is_unread))
+        # A blend names every product that it had; a choice only the one that it took.
+        is_blend = store.attrs["method"] == "blend"
+        new[variable] = new[variable].where(~(is_absent | (is_withdrawn & is_blend)))
     joined = join_steps(store, new, freq, request.allow_gaps)
     if request.check and joined.differs.any():
         _check_climate(store, read, given_now.gauges, joined.differs)
@@ -270,15 +273,16 @@ def extend_merge(
     _refuse_unapplied(gauges, store, read, kept.on(kept.steps[np.isin(kept.steps.key, recent.key)]))
     latest = now.on(recent).over(kept, only=~np.isin(recent.key, read.steps.key))
     # A step stays preliminary until it is merged again from all that it was made of.
-    was_early = old.key[store[STATUS].values.astype(int) & PRELIMINARY > 0]
-    redone = read.steps.key[joined.kept == 0]
-    is_early = np.isin(steps.key, np.setdiff1d(was_early, redone))
-    is_early |= preliminary_steps(given.values(), steps) & np.isin(steps.key, read.steps.key)
-    dataset = latest.kept_in(joined.dataset, variable, steps, is_early)
+    redone = numbered(read.steps)[joined.kept == 0]
+    is_preliminary = np.isin(numbered(steps), np.setdiff1d(marked_preliminary(store, old), redone))
+    is_preliminary |= preliminary_steps(given.values(), steps) & np.isin(steps.key, read.steps.key)
+    dataset = latest.kept_in(joined.dataset, variable, steps, is_preliminary)
     dataset[variable].attrs |= _rewrites(store[variable], old, joined.replaced)
     is_marked_anew = not dataset.variables[STATUS].equals(store.variables[STATUS].astype(np.int8))
     waiting = _waiting(dataset, latest)
     is_other = is_marked_anew or waiting != _waiting(store, kept.on(recent))
+    # To be told once, so the store has to note it.
+    is_other |= joined.kept.sum() > recipe.kept and bool((joined.stays & is_withdrawn).any())
     report = Update(
         changed=bool(joined.dataset is not store or is_other or is_late.any() or is_revised.any()),
         added=joined.added,
@@ -286,7 +290,7 @@ def extend_merge(
         late=labels_of(read.steps[is_late & ~joined.is_added]),
         revised=labels_of(read.steps[is_revised]),
         waiting=waiting,
-        preliminary=labels_of(steps[is_early]),
+        preliminary=labels_of(steps[is_preliminary]),
         kept=int(joined.kept.sum()),
     )
     return Outcome(dataset, joined.unchanged, recipe, report)

@@ -26,7 +26,12 @@ class Request:
     check: bool
     reading: Mapping[str, Any]
     changes: Mapping[str, Any]
-    gauges: Any = None
+    gauges: Any
+
+    @property
+    def period(self) -> dict[str, Any]:
+        """The option for reading that holds for this run only, if it is given."""
+        return {"period": self.reading["period"]} if "period" in self.reading else {}
 
 
 def _span(labels: Sequence[str]) -> str:

@@ -39,7 +39,7 @@ from gridrought.monitor.index_store import (
 )
 from gridrought.monitor.joining import is_small, labels_of, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
-from gridrought.monitor.recipe import StoreRecipe, is_merge
+from gridrought.monitor.recipe import StoreRecipe, is_files, is_merge
 from gridrought.records.inputs import Data, as_xarray
 from gridrought.records.options import check_count
 from gridrought.records.periods import PeriodLike
@@ -47,10 +47,6 @@ from gridrought.records.step_status import STATUS
 from gridrought.records.timeaxis import dated_dims, time_dim
 
 _SMALL_BYTES = 2**22
-
-
-def _is_files(data: object) -> bool:
-    return isinstance(data, str | os.PathLike | list | tuple)
 
 
 def _as_record(data: Data | xr.DataTree) -> Data:
@@ -71,14 +67,14 @@ def _opened(
     """The inputs of the index that `fit` is for. Files are read as the recipe says."""
     from gridrought.indices.inputs import open_inputs, with_pet
 
-    if not _is_files(data):
+    if not is_files(data):
         data = _as_record(data)
         if "pet" in recipe.reading and isinstance(data, xr.Dataset) and "pet" not in data:
             return with_pet(data, recipe.reading["pet"], fit.attrs["freq"], calibration)
         return data
     options = {key: fit.attrs[key] for key in ("freq", "max_missing") if key in fit.attrs}
     options |= {key: value for key, value in recipe.reading.items() if key != "covariates"}
-    options |= {key: request.reading[key] for key in request.reading.keys() & {"period"}}
+    options |= request.period
     try:
         return open_inputs(saved_index(fit).inputs, data, calibration=calibration, **options)
     except InputError as error:

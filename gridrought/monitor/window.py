@@ -13,9 +13,10 @@ from gridrought.errors import InputError, listed
 from gridrought.indices.fitting import map_pipeline, restore
 from gridrought.monitor import recent
 from gridrought.monitor.cells import on_grid, on_stations
-from gridrought.monitor.index_store import IndexStore, from_day, parameters_in, read_from
+from gridrought.monitor.index_store import IndexStore, parameters_in, read_from
 from gridrought.monitor.joining import Joined, by_step, held, join_steps, on_steps
 from gridrought.monitor.recent import Comparison, StepInputs
+from gridrought.monitor.search import from_day
 from gridrought.records.provenance import provenance
 from gridrought.records.quality import PARTIAL, is_rejected
 from gridrought.records.record import Record
@@ -84,7 +85,9 @@ class Window:
     @functools.cached_property
     def given(self) -> _Given:
         store, dim = self.store, self.dim
-        data = _on_cells(store, from_day(self.arrays, self.steps.first_day[0], self.steps.freq))
+        day, freq = self.steps.first_day[0], self.steps.freq
+        parts = {name: from_day(array, day, freq) for name, array in self.arrays.items()}
+        data = _on_cells(store, xr.Dataset(parts))
         with uncounted() as counts, judged_now():
             series = read_from(store, data)
             inputs = recent.inputs_of(series, data, dim, store.max_missing)

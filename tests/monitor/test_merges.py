@@ -236,3 +236,49 @@ def test_an_index_follows_its_merge_back_into_the_past(tmp_path):
         assert not gd.update(merge, index).changed
         wanted = gd.transform(gd.open_product(merge).pr, params)
         np.testing.assert_array_equal(xr.load_dataset(index).spi, wanted)
+
+
+def as_weeks(monthly):
+    """Rates of weeks that run on across the years, and so straddle months."""
+    days = pd.date_range(monthly.time.values[0], periods=round(len(monthly) * 30.44), freq="D")
+    rates = (monthly / 30).reindex(time=days, method="ffill")
+    return rates.resample(time="7D").mean().assign_attrs(units="mm/day")
+
+
+@pytest.mark.filterwarnings("ignore:Months of 'pr' that lack part")
+@pytest.mark.parametrize("allow_gaps", [False, True])
+def test_a_weekly_product_is_read_as_in_a_full_run(tmp_path, allow_gaps):
+    products = {"a": as_weeks(TRUTH), "b": PRODUCTS["b"]}
+    past = {"a": products["a"].sel(time=slice("1999-01-03")), "b": products["b"][:PAST]}
+    saved = gd.merge_products(past, GAUGES[:PAST], with_parameters=True, **FIT)
+    gd.write(saved, path := tmp_path / "pr.nc")
+    report = gd.update(products, path, gauges=GAUGES, allow_gaps=allow_gaps)
+    assert not report.replaced and not report.kept
+    assert_is_full_run(path, products, GAUGES)
+
+
+def test_the_search_goes_back_to_the_first_preliminary_step(tmp_path):
+    products = cut(PRODUCTS, 0, PAST)
+    early = products | {"a": products["a"].assign_attrs(preliminary_from="1997-10-01")}
+    saved = gd.merge_products(early, GAUGES[:PAST], with_parameters=True, **FIT)
+    gd.write(saved, path := tmp_path / "pr.nc")
+    assert not gd.update(products, path, gauges=GAUGES).preliminary
+    assert not xr.load_dataset(path).step_status.any()
+
+
+def test_a_value_that_a_product_withdraws_is_told_once(tmp_path):
+    path, products = make(tmp_path / "pr.nc"), cut(PRODUCTS, 0, PAST)
+    products["a"] = products["a"].copy()
+    products["a"][-2, 1, 1] = np.nan
+    reports = [gd.update(products, path, gauges=GAUGES) for _ in range(2)]
+    assert [(report.changed, report.kept) for report in reports] == [(True, 1), (False, 1)]
+
+
+def test_a_period_limits_the_files_and_gauges_may_be_a_series(tmp_path):
+    path, series = make(tmp_path / "pr.nc"), GAUGES.to_series()
+    series.attrs["units"] = "mm"
+    files = {name: tmp_path / f"{name}.nc" for name in PRODUCTS}
+    for name, file in files.items():
+        PRODUCTS[name].to_netcdf(file)
+    gd.update(files, path, gauges=series, reading={"period": ("1998-01", "1999-03")})
+    assert_is_full_run(path, cut(PRODUCTS, 0, PAST + 3), GAUGES)

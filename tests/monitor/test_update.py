@@ -286,3 +286,15 @@ gd.update({str(tmp_path / "pr.nc")!r}, {str(path)!r})""")
     assert snapshot(path) == before
     gd.update(data.pr, path)
     assert_full_run(path, data.pr)
+
+
+@pytest.mark.filterwarnings("ignore:Months of 'pr' that lack part")
+def test_iso_weeks_are_read_as_in_a_full_run(tmp_path):
+    """In 2017 and 2018 alone they look like the weeks from 1 January."""
+    days = pd.date_range("1981", "2018-06-10")
+    rates = (gd.sample().pr[:, 8:10, 10:12] / 30).reindex(time=days, method="ffill")
+    weeks = rates.resample(time="7D").mean().assign_attrs(units="mm/day")
+    params, path = gd.fit(weeks, scale=3, calibration=(1981, 2010)), tmp_path / "spi.nc"
+    gd.update(weeks.sel(time=slice("2018-03-10")), path, params=params)
+    gd.update(weeks, path)
+    np.testing.assert_array_equal(xr.load_dataset(path).spi, gd.transform(weeks, params))
