@@ -230,15 +230,19 @@ def pair(
 
 
 def read_elevation(elevation: Data | None) -> xr.DataArray | None:
-    """One map in metres, which is what a map without units is taken to be in."""
+    """One map, in metres."""
     if elevation is None:
         return None
     array = pick(elevation, "orog", "elevation")
     others = [dim for dim in array.dims if dim not in grid_of(array).dims]
     if any(array.sizes[dim] > 1 for dim in others):
         raise InputError(f"The elevation varies along {listed(others)}. Select one map of it.")
-    factor = conversion(array.attrs.get("units") or "m", "orog").factor
-    metres = array.squeeze(others, drop=True).astype(np.float32).compute() * factor
+    return _in_metres(array.squeeze(others, drop=True).astype(np.float32).compute())
+
+
+def _in_metres(heights: xr.DataArray) -> xr.DataArray:
+    """With gaps for what is impossible. Heights without units are taken to be in metres."""
+    metres = heights * conversion(heights.attrs.get("units") or "m", "orog").factor
     low, high = VARIABLES["orog"].valid
     return metres.where((metres > low) & (metres < high)).rename("orog")
 
@@ -251,5 +255,7 @@ def _heights(points: Grid, elevation: xr.DataArray | None) -> np.ndarray:
     cells = cells_of(grid, points)
     heights = np.r_[elevation.transpose(*grid.dims).values.ravel(), np.nan][cells]
     own = next((points.coords[k] for k in ("orog", "elevation") if k in points.coords), None)
-    low, high = VARIABLES["orog"].valid
-    return heights if own is None else np.where((own > low) & (own < high), own, heights)
+    if own is None:
+        return heights
+    metres = _in_metres(xr.DataArray(own)).values
+    return np.where(np.isnan(metres), heights, metres)

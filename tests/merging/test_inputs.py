@@ -262,3 +262,14 @@ def test_triple_collocation_refuses_two_products_of_era5():
     with pytest.raises(gd.InputError, match="ERA5, land come from ERA5"):
         gd.merge_products({"ERA5": a, "land": land, "gleam": c})
     assert gd.merge_products({"gldas": a, "land": land, "gleam": c}).sm.notnull().all()
+
+
+def test_the_gauges_elevations_are_read_in_their_units():
+    truth = world.truth(60, 5, 6, "tas")
+    height = truth[0].copy(data=np.random.default_rng(0).uniform(0, 1500, (5, 6)))
+    height = height.drop_vars("time").rename("orog").assign_attrs(units="m")
+    gauges = world.gauges(truth.copy(data=truth - 0.0065 * height))
+    feet = "station", at(height, gauges).values / 0.3048, {"units": "ft"}
+    from_map = merge(world.products(truth), gauges, elevation=height).tas
+    own = merge(world.products(truth), gauges.assign_coords(elevation=feet), elevation=height).tas
+    np.testing.assert_allclose(own, from_map, atol=1e-3)
