@@ -1,6 +1,7 @@
 """The data of a study: what it reads, what it merges, and what each index is given."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -12,7 +13,9 @@ from gridrought.indices.inputs import uses_pet, variables_used, with_pet
 from gridrought.io.files import file_names
 from gridrought.records.periods import PeriodLike
 from gridrought.signatures import signature_of
-from gridrought.study.schema import Keys, Study
+from gridrought.study.schema import DataFile, Keys, Study
+
+_MAPS = ("elevation", "zones")
 
 
 class StudyInputs:
@@ -56,10 +59,18 @@ class StudyInputs:
     def merge_settings(self) -> str:
         """What a stored merge must have been made with, for this study to extend it."""
         keys = self.study.sections["merge"]
-        plain = {n: v for n, v in keys.items() if n not in ("gauges", "elevation", "zones")}
+        plain = {n: v for n, v in keys.items() if n not in ("gauges", *_MAPS)}
         return json.dumps(
             plain | {"products": sorted(keys["products"])}, sort_keys=True, default=str
         )
+
+    @property
+    def merge_maps(self) -> str:
+        """The files of the merge's elevation and zones, without folders, as a study may move."""
+        keys = self.study.sections["merge"]
+        files = {key: keys[key] for key in _MAPS if keys.get(key)}
+        paths = {key: f.path if isinstance(f, DataFile) else str(f) for key, f in files.items()}
+        return json.dumps({key: Path(path).name for key, path in paths.items()})
 
     def merge_stand_in(self) -> xr.Dataset:
         """A merge reads the products when called, so its check uses one on the same steps."""

@@ -30,7 +30,7 @@ from gridrought.study.inputs import StudyInputs
 from gridrought.study.products import StudyIndex
 from gridrought.study.schema import Keys, Study, load_study
 
-_MERGE_SETTINGS = "gridrought_study_merge"
+_MERGE_SETTINGS, _MERGE_MAPS = "gridrought_study_merge", "gridrought_study_merge_maps"
 _PICTURES = {"map": "png", "report": "html"}
 _ANEW = "Run the study with overwrite in place of update, to make it anew."
 
@@ -70,9 +70,10 @@ def _differences(own: StudyIndex, store: xr.Dataset) -> list[str]:
         "scale": scales,
         "freq": store.attrs["freq"],
         "max_missing": store.attrs.get("max_missing", 0),
+        "pool": store.attrs.get("pool"),
     }
     wanted = {"max_missing": 0} | own.fit | own.index.options
-    names = (stored.keys() & wanted.keys()) - {"covariates", "awc"}
+    names = (stored.keys() & wanted.keys()) - {"covariates"}  # which grow with the months
     differing = [n for n in names if np.ravel(stored[n]).tolist() != np.ravel(wanted[n]).tolist()]
     if (asked.first or fitted.first, asked.last or fitted.last) != (fitted.first, fitted.last):
         differing.append("calibration")
@@ -206,15 +207,19 @@ class Runner:
         return self._reopened(name)
 
     def _merge(self) -> xr.Dataset:
-        keys, settings = self.inputs.merging, {_MERGE_SETTINGS: self.inputs.merge_settings}
+        keys = self.inputs.merging
+        settings, maps = self.inputs.merge_settings, self.inputs.merge_maps
         if self._is_stored("merged"):
             with open_result(self.done.outputs["merged"]) as store:
-                if store.attrs.get(_MERGE_SETTINGS) != settings[_MERGE_SETTINGS]:
+                # An older store does not name its maps.
+                stored = store.attrs.get(_MERGE_SETTINGS), store.attrs.get(_MERGE_MAPS, maps)
+                if stored != (settings, maps):
                     raise InputError(f"The stored merge was not made by this [merge]. {_ANEW}")
             return self._extend("merged", keys["products"], gauges=keys.get("gauges"))
         self.say(f"Merging {listed(keys['products'])}")
         merged = gd.merge_products(**keys, with_parameters=self.ending != "csv")
-        return self._store("merged", merged.assign_attrs(settings))
+        merged = merged.assign_attrs({_MERGE_SETTINGS: settings, _MERGE_MAPS: maps})
+        return self._store("merged", merged)
 
     def _read(self, data: xr.Dataset) -> None:
         """Give each index its inputs. Any that several of them use is read once."""

@@ -90,6 +90,7 @@ def test_an_update_that_was_cut_short_is_finished_by_the_next(tmp_path, monkeypa
         ("scale = 3", "scale = 6", "another scale"),
         ("scale = 3", 'scale = 3\ndistribution = "pe3"', "another distribution"),
         ("scale = 3", "scale = 3\ncalibration = [1991, 2020]", "another calibration"),
+        ("scale = 3", 'scale = 3\npool = "lon"', "another pool"),
         ("[report]", '[write]\nformat = "csv"', "cannot be updated"),
     ],
 )
@@ -100,6 +101,22 @@ def test_a_study_that_has_changed_is_not_mixed_with_its_store(tmp_path, old, new
     with pytest.raises(gd.GridroughtError, match=message):
         gd.run_study(study, update=True)
     assert (tmp_path / "results/spi.nc").read_bytes() == before
+
+
+def test_another_soil_or_other_zones_are_refused(tmp_path):
+    cells = CLIMATE.pr[0].drop_vars("time").drop_attrs(deep=False)
+    cells.copy(data=np.full(cells.shape, 120)).assign_attrs(units="mm").to_netcdf(tmp_path / "a.nc")
+    cells.copy(data=np.ones(cells.shape, int)).to_netcdf(tmp_path / "zones.nc")
+    text = STUDY.partition("[index.spi]")[0] + '[index.palmer]\nawc = "a.nc"'
+    gd.run_study(study := deliver(tmp_path, 480, text))
+    assert not gd.run_study(study, update=True).written
+    for old, new, message in [
+        ('"a.nc"', "50", "another awc"),
+        ("[merge]", '[merge]\nzones = "zones.nc"', "not made by this"),
+    ]:
+        study.write_text(text.replace(old, new))
+        with pytest.raises(gd.InputError, match=message):
+            gd.run_study(study, update=True)
 
 
 def test_triggers_and_files_for_gis(tmp_path):
