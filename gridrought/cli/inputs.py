@@ -130,8 +130,17 @@ class Reading:
         if self.given.keys() & {"bbox", "units", "product"}:
             raise OptionError(f"{files[0]} is a result. Leave out --bbox, --units and --product.")
         stored = open_result(files[0])
+        if (freq := self.given.get("freq")) and freq != _step_of(stored):
+            raise OptionError(f"{files[0]} is a result, and keeps its own step. Leave out --freq.")
         names = [choose("--variable", n, stored.data_vars) for n in self.given.get("variables", ())]
         return _selected(stored[names] if names else stored, self.given.get("period"), scale)
+
+
+def _step_of(result: "xr.Dataset") -> str | None:
+    from gridrought.records.timeaxis import dated_dims, read_time
+
+    dims = dated_dims(result)
+    return read_time(result[dims[0]])[1].freq if dims else None
 
 
 def _selected(result: Any, period: str | None, scale: str | None) -> Any:

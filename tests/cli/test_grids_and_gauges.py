@@ -34,6 +34,9 @@ def test_an_index_at_stations_and_over_the_whole_area(cli, rain, tmp_path):
     np.testing.assert_allclose(table.spi_3, index.sel(lat=0.5, lon=2.5), rtol=1e-6)
     assert cli("zonal-mean", "spi.nc", "-o", "mean.csv")[0] == 0
     np.testing.assert_allclose(pd.read_csv("mean.csv").spi_3, index.mean(["lat", "lon"]), atol=1e-3)
+    assert cli("zonal-mean", "spi.nc", "--freq", "month", "-o", "months.csv")[0] == 0
+    status, _, error = cli("zonal-mean", "spi.nc", "--freq", "year", "-o", "years.csv")
+    assert status == 1 and "--freq" in error
 
 
 def test_checked_table_feeds_an_index(cli, rain):
