@@ -14,7 +14,7 @@ from gridrought.records.steps import Steps
 _YEARS_FOR_SEASONS = 4
 _POOLED_GAUGES = 8
 _NETWORK_PRIOR = 300.0  # pairs' worth of weight that local errors give to the whole network's
-_FEWEST_TRIPLES = 30.0  # steps at which collocation earns half its say
+_FEWEST_TRIPLES = 30.0  # steps at which collocation counts as much as equal weights
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class AnomalyScaling:
         """`covered` marks the steps of each product. Under four years make a single season."""
         covered = covered & is_fitted
         seasonal = covered.sum(axis=1).max() >= _YEARS_FOR_SEASONS * steps.per_year
-        season = (steps.month - 1) * seasonal
+        season = steps.month - 1 if seasonal else np.zeros_like(steps.month)
         order = tuple(np.argsort(-covered.sum(axis=1), kind="stable").tolist())
         fitted, seasons = np.flatnonzero(is_fitted), int(season.max()) + 1
         return cls(variable == "pr", season, seasons, fitted, steps.per_year, order)
@@ -46,7 +46,7 @@ class AnomalyScaling:
     @classmethod
     def of_saved(cls, variable: str, steps: Steps, seasons: int) -> "AnomalyScaling":
         """For steps of which none is fitted."""
-        season = (steps.month - 1) * (seasons > 1)
+        season = steps.month - 1 if seasons > 1 else np.zeros_like(steps.month)
         return cls(variable == "pr", season, seasons, np.empty(0, np.int64), steps.per_year, ())
 
     @property
@@ -140,8 +140,8 @@ class AnomalyScaling:
                 most[i] = np.maximum(most[i], n)
         signal = (top / np.where(bottom > 0, bottom, np.nan)).clip(0.01, 1)
         usual = np.nan_to_num(mean_of_present(signal, 0), nan=1)
-        say = most**2 / (most**2 + _FEWEST_TRIPLES**2)
-        signal = usual + say * np.nan_to_num(signal - usual)
+        trust = most**2 / (most**2 + _FEWEST_TRIPLES**2)
+        signal = usual + trust * np.nan_to_num(signal - usual)
         return np.sqrt(signal) / (1.02 - signal), np.sqrt(signal)
 
 

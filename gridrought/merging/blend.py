@@ -21,13 +21,14 @@ from gridrought.merging.places import (
     as_tiles,
     by_lane,
     mean_of_present,
+    where_present,
 )
 from gridrought.records.record import TRACE
 from gridrought.records.variables import VARIABLES
 
 _VARIANCE_KEPT = (0.95, 1.1)  # limits of each cell's variance, as a share of the gauges'
 _LEAST_SIGNAL = 0.75  # the share of the gauges' variance that is never put down to their noise
-_FELT = 0.05  # the kriging weight from which reporting gauges are recorded as a source
+_LEAST_GAUGE_WEIGHT = 0.05  # in kriging, for reporting gauges to be recorded as a source
 _LAPSE_RATE = 0.0065  # degC a metre
 _RELATIVE_GRADIENT = 0.0003  # a metre; that of other variables, as a share of their mean
 
@@ -52,15 +53,15 @@ class _ClimateField:
         gauges: GaugeFinder,
         observed: np.ndarray,
         products: np.ndarray,
-        doubt: np.ndarray,
+        sampling_error: np.ndarray,
         elevation: np.ndarray,
         like: Tuning,
         by_ratio: bool,
         gradient: float | None = None,
     ) -> None:
-        """`doubt` is the variance that a short record leaves in each gauge's `observed` values."""
+        """`sampling_error` is the variance that a short record leaves in each gauge's values."""
         self.centre = mean_of_present(observed, 0)
-        paired = np.where(np.isnan(products), np.nan, observed)
+        paired = where_present(observed, products)
         self.factor, self.offset = np.ones_like(products[:, 0]), np.zeros_like(products[:, 0])
         theirs, ours = (np.nan_to_num(mean_of_present(a, 1)) for a in (products, paired))
         if by_ratio:  # a dry season leans on the ratio of the whole year
@@ -79,13 +80,13 @@ class _ClimateField:
             self.heights = (-np.inf, np.inf) if gradient else (known.min() - 200, known.max() + 200)
             self.base = known.mean()
             self.gradient = gradient or _RELATIVE_GRADIENT * np.abs(self.centre).mean()
-            drifts.append(self._lift(elevation)[:, None])
-        unsure = doubt / (mean_of_present(residual**2, None) + 1e-30)
+            drifts.append(self._height_drift(elevation)[:, None])
+        nugget = sampling_error / (mean_of_present(residual**2, None) + 1e-30)
         self.field = Field(
-            gauges, residual, drifts, independent=2, unsure=unsure.clip(0, 100), like=like
+            gauges, residual, drifts, independent=2, extra_nugget=nugget.clip(0, 100), like=like
         )
 
-    def _lift(self, elevation: np.ndarray) -> np.ndarray:
+    def _height_drift(self, elevation: np.ndarray) -> np.ndarray:
         return (elevation.clip(*self.heights or ()) - self.base) * self.gradient
 
     def at(self, near: NearGauges, places: Places, products: np.ndarray) -> np.ndarray:
@@ -94,7 +95,7 @@ class _ClimateField:
         background = mean_of_present(unbiased, 0, self.weights[:, None, None, None])
         drifts = [background - self.centre[:, None]]
         if self.heights:
-            drifts.append(by_lane(self._lift(places.elevation)))
+            drifts.append(by_lane(self._height_drift(places.elevation)))
         return background + self.field.estimate(near, self.field.weights(near), drifts)
 
 
@@ -168,14 +169,16 @@ class Blend:
         )
         length = (~np.isnan(residual)).sum(axis=1).clip(1) / self.scaling.seasons
         scatter = mean_of_present(residual**2, None) * np.nan_to_num(spread**2).mean(axis=1)
-        doubt = scatter * (1 / length - self.scaling.seasons / residual.shape[1])
+        sampling_error = scatter * (1 / length - self.scaling.seasons / residual.shape[1])
         # Anomalies show best, from many steps, how far the products' detail can be trusted.
         like = self.tuning
         lapse = _LAPSE_RATE if VARIABLES[self.variable].units == "degC" else None
         self.mean = _ClimateField(
-            self.gauges, mean, means, doubt, elevation, like, self.scaling.is_rain, lapse
+            self.gauges, mean, means, sampling_error, elevation, like, self.scaling.is_rain, lapse
         )
-        self.spread = _ClimateField(self.gauges, spread, spreads, doubt, elevation, like, True)
+        self.spread = _ClimateField(
+            self.gauges, spread, spreads, sampling_error, elevation, like, by_ratio=True
+        )
 
     def __call__(
         self, products: Sequence[np.ndarray], places: Places, fitted: Tiles | None = None
@@ -197,8 +200,8 @@ class Blend:
             fitted |= {"noise": noise, "gain": self._gain(anomaly, background)}
             fitted["weight"] = _shares(weights, climates)
         anomaly *= fitted["gain"].astype(np.float32)[:, None]
-        felt = near.sums(kriging, self.reported) > _FELT
-        source |= (felt & (source > 0)) * np.int32(rule_bit("gauges", len(products)))
+        uses_gauges = near.sums(kriging, self.reported) > _LEAST_GAUGE_WEIGHT
+        source |= (uses_gauges & (source > 0)) * np.int32(rule_bit("gauges", len(products)))
         values = self.scaling.join(_by_statistic(fitted)[1], anomaly)
         return Merged(_bounded(values, self.variable), source, fitted)
 

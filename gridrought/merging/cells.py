@@ -14,7 +14,7 @@ from gridrought.kernels.tiles import to_series
 from gridrought.merging.method import MergeMethod, source_attrs, source_dtype
 from gridrought.merging.network import Network
 from gridrought.merging.places import GaugeFinder, Places
-from gridrought.merging.products import Products, moved
+from gridrought.merging.products import Products, on_grid_of
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data
 from gridrought.records.variables import VARIABLES
@@ -32,7 +32,7 @@ def cell_places(
     grid = grid_of(like)
     heights: np.ndarray | float = np.nan
     if elevation is not None:
-        heights = moved(elevation, like, grid).transpose(*grid.dims).values.ravel()
+        heights = on_grid_of(elevation, like, grid).transpose(*grid.dims).values.ravel()
     places = Places.at(*grid.flat(), np.arange(grid.size), heights)
     if zones is None or network is None:
         return places
@@ -101,10 +101,10 @@ def at_cells(
     table = places.table.T.reshape(-1, *grid.shape)
     table = np.where(_at_sea([record.array for record in records], grid.dims), np.nan, table)
     table[:, np.isnan(table[0])] = np.nan
-    leader = xr.DataArray(table, grid.coords, ("_field", *grid.dims))
+    template = xr.DataArray(table, grid.coords, ("_field", *grid.dims))
     if crs := crs_name(like):
-        leader.coords[crs], leader.encoding["grid_mapping"] = like[crs].variable, crs
-    inputs = {products.variable: leader}  # so named in the warning that there is no value at all
+        template.coords[crs], template.encoding["grid_mapping"] = like[crs].variable, crs
+    inputs = {products.variable: template}  # so named in the warning that there is no value at all
     for number, record in enumerate(records):
         own = [k for k in record.array.coords if k in (record.dim, *grid.coords, crs)]
         inputs[str(number)] = record.array.drop_vars(own).rename({record.dim: f"_{number}"})

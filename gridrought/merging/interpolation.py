@@ -25,6 +25,7 @@ _HIDDEN = (0, 0, 3, 10)
 _LENGTHS = (0.7, 1.8, 4.5, 11.0, 28.0, 70.0)  # times the spacing
 _NUGGETS = (0.0005, 0.03, 0.15, 0.6, 2.5)  # times the semivariance at the spacing
 _BROAD = (0.0, 1.0, 10.0)
+# Changes to a choice of (length, nugget, smooth, broad).
 _MOVES = [
     *((1, 0, 0, 0), (-1, 0, 0, 0), (0, -1, 0, 0), (0, 1, 0, 0), (0, 0, 0, 1), (0, 0, 0, -1)),
     *((-1, 0, 1, 0), (-1, 1, 1, 0), (1, 0, -1, 0)),  # a smooth field needs a shorter length
@@ -58,7 +59,7 @@ def _nearness(near: NearGauges, reach: float) -> np.ndarray:
     return 1 / (1 + (near.distance[:, 0] / reach) ** 4)
 
 
-class _Readings:
+class _GaugeFields:
     """`fields` is (gauges, rows, the residual and then the drifts). `ranked` lists neighbours."""
 
     def __init__(self, gauges: GaugeFinder, ranked: np.ndarray, fields: np.ndarray) -> None:
@@ -69,12 +70,12 @@ class _Readings:
 class _Cases:
     """Pairs of a gauge and a row, as flat indices, each to be estimated from the other gauges."""
 
-    def __init__(self, readings: _Readings, pairs: np.ndarray, hidden: np.ndarray | int) -> None:
-        gauges, fields = readings.gauges, readings.fields
+    def __init__(self, known: _GaugeFields, pairs: np.ndarray, hidden: np.ndarray | int) -> None:
+        gauges, fields = known.gauges, known.fields
         gauge, row = np.divmod(pairs, fields.shape[1])
         hidden = np.zeros_like(row) + hidden
         index = np.empty((len(pairs), min(NEIGHBOURS, len(gauges))), np.int64)
-        kriging.nearest_reporting(readings.ranked, readings.reported, gauge, row, hidden, index)
+        kriging.nearest_reporting(known.ranked, known.reported, gauge, row, hidden, index)
         places = gauges.positions[gauge]
         distance = np.linalg.norm(places - gauges.positions[index[:, 0]], axis=1)
         distance[index[:, 0] < 0] = np.inf
@@ -93,9 +94,9 @@ class _Cases:
 
 @dataclass(frozen=True)
 class Tuning:
-    """`steps` place the covariance among the candidates. `error` is the variance left out."""
+    """`choice` places the covariance among the candidates. `error` is the variance left out."""
 
-    steps: tuple[int, ...]
+    choice: tuple[int, ...]
     covariance: Covariance
     reach: float
     slopes: np.ndarray
@@ -105,7 +106,7 @@ class Tuning:
     @property
     def noise(self) -> float:
         """The variance of a gauge's own errors: its share of what kriging misses."""
-        nugget = _NUGGETS[self.steps[1]]
+        nugget = _NUGGETS[self.choice[1]]
         return self.error * nugget / (nugget + _MISSED)
 
     @property
@@ -134,10 +135,11 @@ class _Tuner:
         cases: _Cases,
         group: np.ndarray,
         evidence: float,
-        unsure: np.ndarray | float,
+        extra_nugget: np.ndarray | float,
         like: Tuning | None,
     ) -> None:
-        self.cases, self.group, self.evidence, self.unsure = cases, group, evidence, unsure
+        self.cases, self.group, self.evidence = cases, group, evidence
+        self.extra_nugget = extra_nugget
         self.like, self.size = like, np.bincount(group).clip(1)
         self.expected = np.zeros(cases.own.shape[1] - 1)
         self.prior = np.full(len(self.expected), _SLOPE_SPREAD**-2)
@@ -151,38 +153,40 @@ class _Tuner:
 
     def best(self) -> Tuning:
         """Step through (length, nugget, smooth, broad) for as long as the loss falls."""
-        best, before = self._trial(self.like.steps if self.like else (2, 2, 0, 1)), None
-        tried, sizes = {best.steps}, (len(_LENGTHS), len(_NUGGETS), 2, len(_BROAD))
+        best, before = self._trial(self.like.choice if self.like else (2, 2, 0, 1)), None
+        tried, sizes = {best.choice}, (len(_LENGTHS), len(_NUGGETS), 2, len(_BROAD))
         while best is not before:
             before = best
             for move in _MOVES:
-                steps = tuple(at + by for at, by in zip(best.steps, move, strict=True))
-                if steps not in tried and all(map(operator.contains, map(range, sizes), steps)):
-                    tried.add(steps)
-                    best = min(best, self._trial(steps), key=operator.attrgetter("loss"))
+                choice = tuple(at + by for at, by in zip(best.choice, move, strict=True))
+                is_allowed = all(0 <= at < size for at, size in zip(choice, sizes, strict=True))
+                if is_allowed and choice not in tried:
+                    tried.add(choice)
+                    best = min(best, self._trial(choice), key=operator.attrgetter("loss"))
         return best
 
-    def _trial(self, steps: tuple[int, ...]) -> Tuning:
-        gauges, (_, nugget_step, smooth, broad_step) = self.cases.gauges, steps
-        length = min(_LENGTHS[steps[0]] * gauges.spacing, self.longest / (1 + 2 * smooth))
+    def _trial(self, choice: tuple[int, ...]) -> Tuning:
+        gauges, (_, nugget_index, smooth, broad_index) = self.cases.gauges, choice
+        length = min(_LENGTHS[choice[0]] * gauges.spacing, self.longest / (1 + 2 * smooth))
         lag = gauges.spacing / length
-        nugget = _NUGGETS[nugget_step] * (1 - (1 + smooth * lag) * np.exp(-lag))
-        noise = np.full(len(gauges), max(nugget, 1e-7)) + self.unsure
-        covariance = Covariance(length, smooth, _BROAD[broad_step], self.longest, noise)
-        prior = np.log(length / _USUAL_KM) ** 2 / 2 + (nugget_step - 1.5) ** 2 / 2
-        prior += smooth + (broad_step - 1) ** 2
+        nugget = _NUGGETS[nugget_index] * (1 - (1 + smooth * lag) * np.exp(-lag))
+        noise = np.full(len(gauges), max(nugget, 1e-7)) + self.extra_nugget
+        covariance = Covariance(length, smooth, _BROAD[broad_index], self.longest, noise)
+        prior = np.log(length / _USUAL_KM) ** 2 / 2 + (nugget_index - 1.5) ** 2 / 2
+        prior += smooth + (broad_index - 1) ** 2
         if self.like:
-            prior += 2 * np.sum(np.subtract(steps, self.like.steps) ** 2)
+            prior += 2 * np.sum(np.subtract(choice, self.like.choice) ** 2)
         missed, options = self.cases.missed(covariance), []
-        for reach in np.multiply(_REACHES, gauges.spacing)[: None if len(self.prior) else 1]:
+        reaches = _REACHES if len(self.prior) else _REACHES[:1]  # only a drift has a reach
+        for reach in np.multiply(reaches, gauges.spacing):
             slopes, error, loss = self._regress(missed, _nearness(self.cases.near, reach))
-            options.append(Tuning(steps, covariance, reach, slopes, error, loss + prior))
+            options.append(Tuning(choice, covariance, reach, slopes, error, loss + prior))
         return min(options, key=operator.attrgetter("loss"))
 
     def _regress(self, missed: np.ndarray, nearness: np.ndarray) -> tuple[np.ndarray, float, float]:
         """Ridge regression in which each group of cases counts alike, however large its errors."""
         drifts = missed[:, 1:] * nearness[:, None]
-        target, slopes = missed[:, 0] - drifts @ self.expected, 0 * self.expected
+        target, slopes = missed[:, 0] - drifts @ self.expected, np.zeros_like(self.expected)
         floor = 1e-8 * np.mean(missed**2) + 1e-30
 
         def variances() -> np.ndarray:
@@ -197,15 +201,15 @@ class _Tuner:
 
 
 def _tuned(
-    known: _Readings, independent: float, unsure: np.ndarray | float, like: Tuning | None
+    known: _GaugeFields, independent: float, extra_nugget: np.ndarray | float, like: Tuning | None
 ) -> Tuning:
     pairs, size = np.flatnonzero(known.reported.T), len(known.gauges)
-    evidence = min(len(pairs) / 2, independent * size, _CASES) * (size > 2)
+    evidence = min(len(pairs) / 2, independent * size, _CASES) if size > 2 else 0.0
     trials = len(pairs) * len(_HIDDEN)
     drawn = np.random.default_rng(0).choice(trials, min(trials, _CASES), replace=False)
     pair, group = np.divmod(drawn, len(_HIDDEN))
     cases = _Cases(known, pairs[pair], np.minimum(_HIDDEN, size // 4)[group])
-    return _Tuner(cases, group, evidence, unsure, like).best()
+    return _Tuner(cases, group, evidence, extra_nugget, like).best()
 
 
 class Field:
@@ -213,7 +217,7 @@ class Field:
 
     `drifts` broadcast against it, and are scaled so that a slope of 0.5 would be no surprise. Only
     the rows `fitted` tune the kriging; they hold `independent` rows' worth of information.
-    `unsure` is a further nugget for each gauge. With a `tuning`, none is sought.
+    `extra_nugget` is for each gauge. With a `tuning`, none is sought.
     """
 
     def __init__(
@@ -224,7 +228,7 @@ class Field:
         *,
         fitted: np.ndarray | slice = slice(None),
         independent: float = np.inf,
-        unsure: np.ndarray | float = 0.0,
+        extra_nugget: np.ndarray | float = 0.0,
         like: Tuning | None = None,
         tuning: Tuning | None = None,
     ) -> None:
@@ -232,20 +236,20 @@ class Field:
         fields = np.stack(np.broadcast_arrays(residual, *self.drifts), axis=-1, dtype=np.float64)
         ranked = gauges.nearest(gauges.positions, _SEARCHED).index
         self.tuning = tuning or _tuned(
-            _Readings(gauges, ranked, fields[:, fitted]), independent, unsure, like
+            _GaugeFields(gauges, ranked, fields[:, fitted]), independent, extra_nugget, like
         )
-        self.residual = self._filled(_Readings(gauges, ranked, fields))
+        self.residual = self._filled(_GaugeFields(gauges, ranked, fields))
 
-    def _filled(self, readings: _Readings) -> np.ndarray:
+    def _filled(self, known: _GaugeFields) -> np.ndarray:
         """Kriging from all gauges, with their gaps kriged first, is kriging from those that report.
 
         So a cell needs one set of weights for the whole record.
         """
-        filled = readings.fields[..., 0].astype(np.float32, order="C")
+        filled = known.fields[..., 0].astype(np.float32, order="C")
         gaps = np.flatnonzero(np.isnan(filled))
         for start in range(0, len(gaps), _CASES_AT_ONCE):
             pairs = gaps[start : start + _CASES_AT_ONCE]
-            cases = _Cases(readings, pairs, 0)
+            cases = _Cases(known, pairs, 0)
             missed = cases.missed(self.tuning.covariance)
             detail = missed[:, 1:] @ self.tuning.slopes * _nearness(cases.near, self.tuning.reach)
             filled.flat[pairs] = detail - missed[:, 0]

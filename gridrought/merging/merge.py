@@ -15,11 +15,11 @@ from gridrought.merging import saved, validation
 from gridrought.merging.anomalies import AnomalyScaling
 from gridrought.merging.blend import Collocation
 from gridrought.merging.cells import at_cells, cell_places
-from gridrought.merging.latest import Latest
 from gridrought.merging.method import MAX_PRODUCTS, RULES, MergeMethod
 from gridrought.merging.network import Network
 from gridrought.merging.pairing import pair, read_elevation
 from gridrought.merging.products import Products, read_products
+from gridrought.merging.recent import RecentReadings
 from gridrought.merging.selection import ProductSelection
 from gridrought.merging.validation import Folds
 from gridrought.records.inputs import Data, pick, public
@@ -184,11 +184,13 @@ def merge_products(
         if clash := [dim for dim in at_gauges.dims if dim in grid_of(like).dims]:
             raise InputError(f"A saved merge needs the dimension {clash[0]!r}. Rename the data's.")
         result, attrs = result.merge(at_gauges), attrs | saved.saved_attrs(read)
-        latest = Latest(read.steps, read.as_readings, None if gauges is None else stations.readings)
+        latest = RecentReadings(
+            read.steps, read.as_readings, None if gauges is None else stations.readings
+        )
         arrays = [pick(product, read.variable) for product in products.values()]
-        is_early = preliminary_steps(arrays, read.steps)
+        is_preliminary = preliminary_steps(arrays, read.steps)
         latest = latest.on(read.steps[-read.steps.per_year :])
-        result = latest.kept_in(result, read.variable, read.steps, is_early)
+        result = latest.cached_in(result, read.variable, read.steps, is_preliminary)
     inputs = read.origins(*products.values(), gauges)
     origin = provenance(*inputs, fitted=read.steps.last_day(informed[-1]))
     fitted_on = "/".join(read.steps.label(step) for step in informed[[0, -1]])
@@ -198,16 +200,13 @@ def merge_products(
 
 def _refuse_options(given: Mapping[str, object]) -> None:
     """A saved merge brings its own options."""
-    options = list(inspect.signature(merge_products).parameters.values())[2:]
-    changed = [
-        option.name
-        for option in options
-        if option.name not in ("params", "validate")
-        and not any(
-            type(given[option.name]) is type(value) and given[option.name] == value
-            for value in (option.default, getattr(given["params"], "attrs", {}).get(option.name))
-        )
-    ]
+    stored, changed = getattr(given["params"], "attrs", {}), []
+    for name, option in inspect.signature(merge_products).parameters.items():
+        if name in ("products", "gauges", "params", "validate"):
+            continue
+        value, allowed = given[name], (option.default, stored.get(name))
+        if not any(type(value) is type(one) and value == one for one in allowed):
+            changed.append(name)
     if changed:
         raise OptionError(f"A saved merge has its own options. Leave out {listed(changed)}.")
 

@@ -18,7 +18,7 @@ from gridrought.records.steps import Steps
 from gridrought.records.variables import VARIABLES
 from gridrought.spatial.zones import Zones, zone_labels
 
-STATUS = {
+_REASONS = {
     "used": "",
     "off_grid": "off the grid or without a position",
     "masked": "where no product has values, all being missing",
@@ -78,7 +78,10 @@ class Screening:
 
 @dataclass(frozen=True)
 class GaugeReadings:
-    """The values to use and their quality flags, as (gauges, steps)."""
+    """The values to use and their quality flags, as (gauges, steps).
+
+    `Products.as_readings` has a row for each product instead.
+    """
 
     values: np.ndarray
     flags: np.ndarray
@@ -131,7 +134,7 @@ class GivenGauges:
         names = self.labels[self.points.dims[0]].values
         parts = [
             f"{why}: {listed(names[self.status == status])}"
-            for status, why in STATUS.items()
+            for status, why in _REASONS.items()
             if why and status in self.status
         ]
         if not self.used.any():
@@ -210,7 +213,7 @@ def levels(network: Network) -> np.ndarray:
 
 
 def without_lone_outliers(network: Network, is_outlier: np.ndarray, level: np.ndarray) -> Network:
-    """Quality control had no witness for these outliers. Those that no product saw become gaps."""
+    """Readings that quality control flagged as outliers become gaps, if no product agrees."""
     variable, (gauge, step) = VARIABLES[network.variable], np.nonzero(is_outlier)
     readings, theirs = network.observed[gauge, step], network.estimates[:, gauge, step]
     if variable.is_total:
@@ -232,7 +235,7 @@ def without_lone_outliers(network: Network, is_outlier: np.ndarray, level: np.nd
 
 
 def screen(network: Network, is_placed: np.ndarray, level: np.ndarray) -> Screening:
-    """Decide which gauges to use. Only fitted steps have a say."""
+    """Decide which gauges to use. Only fitted steps count."""
     status = np.where(is_placed, "used", "off_grid").astype("U11")
     screening = Screening(status, level, np.arange(len(status)), np.full(len(status), np.nan))
     fitted, paired = network.scaling.fitted, ~np.isnan(network.estimates).all(axis=0)

@@ -1,4 +1,4 @@
-"""Places in tiles, their nearest gauges, and sums over those gauges."""
+"""Places in tiles, their nearest gauges, and sums and means over values with gaps."""
 
 from dataclasses import dataclass
 
@@ -120,5 +120,10 @@ def by_lane(values: np.ndarray) -> np.ndarray:
 def mean_of_present(values: np.ndarray, axis: int | None, weights: object = 1.0) -> np.ndarray:
     """The weighted mean of the values that are not NaN; quietly NaN if there are none."""
     present = ~np.isnan(values)
-    held = (present * weights).sum(axis)
-    return (np.where(present, values, 0) * weights).sum(axis) / np.where(held > 0, held, np.nan)
+    total = (present * weights).sum(axis)
+    return (np.where(present, values, 0) * weights).sum(axis) / np.where(total > 0, total, np.nan)
+
+
+def where_present(values: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """`values` with gaps wherever `other` has one."""
+    return np.where(np.isnan(other), np.nan, values)

@@ -98,9 +98,9 @@ class MergeInput:
 
     def on(self, like: Data, target: Grid) -> "MergeInput":
         """On another grid."""
-        is_there = _same_places(_turned(grid_of(self.array), target), target)
+        is_there = _same_places(_transposed(grid_of(self.array), target), target)
         return replace(
-            self, array=moved((self if is_there else self.possible()).array, like, target)
+            self, array=on_grid_of((self if is_there else self.possible()).array, like, target)
         )
 
     def at_steps(self, rows: slice) -> "MergeInput":
@@ -218,16 +218,16 @@ def station_rows(own: Grid, wanted: Grid) -> np.ndarray:
     return labels[0].to_index().astype(str).get_indexer(labels[1].to_index().astype(str))
 
 
-def _turned(own: Grid, target: Grid) -> Grid:
+def _transposed(own: Grid, target: Grid) -> Grid:
     """`own` with its dimensions in the order of `target`, if that is all that differs."""
     if own.kind == target.kind == "rectilinear" and own.dims == target.dims[::-1]:
         return replace(own, dims=target.dims, lat=own.lat.T, lon=own.lon.T)
     return own
 
 
-def moved(array: xr.DataArray, like: Data, target: Grid) -> xr.DataArray:
+def on_grid_of(array: xr.DataArray, like: Data, target: Grid) -> xr.DataArray:
     """`array` along the dimensions of `target`."""
-    own = _turned(grid_of(array), target)
+    own = _transposed(grid_of(array), target)
     if not _same_places(own, target):
         if target.kind != "points":
             # Averaging keeps totals, but on smaller cells it would leave the old ones as blocks.
@@ -285,13 +285,13 @@ def read_products(
     }
     own_stamps = [one.data[one.dim].values for one in series.values()]
     # The calendar that can hold the most: one with leap days, and cftime dates if any has them.
-    like, leader = max(
+    like, widest = max(
         zip(own_stamps, series.values(), strict=True),
         key=lambda pair: ("standard" in pair[1].steps.calendar, pair[0].dtype.kind == "O"),
     )
     first = min((one.steps for one in series.values()), key=lambda steps: steps.key[0])
     last = max((one.steps for one in series.values()), key=lambda steps: steps.key[-1])
-    steps = steps_of_years(freq, leader.steps.calendar, int(first.year[0]), int(last.year[-1]))
+    steps = steps_of_years(freq, widest.steps.calendar, int(first.year[0]), int(last.year[-1]))
     steps = steps[(steps.key >= first.key[0]) & (steps.key <= last.key[-1])]
     records = {name: MergeInput.over(one, steps, name) for name, one in series.items()}
     for name, data in products.items():

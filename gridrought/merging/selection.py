@@ -12,26 +12,26 @@ from gridrought.merging.method import Merged, rule_bit
 from gridrought.merging.network import Network
 from gridrought.merging.places import GaugeFinder, Places, by_lane, mean_of_present, weighted_sums
 
-_VOTERS = 4  # nearby sites that have a say at a cell
+_NEARBY_SITES = 4  # whose errors count at a cell
 
 
 @dataclass(frozen=True)
 class _Costs:
-    """Each product's cost as (products, juries, rows), and whether a jury has any evidence."""
+    """Each product's mean error as (products, groups, rows), and whether a group has any pair."""
 
     cost: np.ndarray
     known: np.ndarray
 
 
 @dataclass(frozen=True)
-class _Votes:
-    """For each place, the juries that it listens to and their weights."""
+class _GroupWeights:
+    """For each place, the groups of gauges whose errors count, and their weights."""
 
-    jury: np.ndarray
+    index: np.ndarray
     weights: np.ndarray
 
-    def on(self, table: np.ndarray) -> np.ndarray:
-        return weighted_sums(self.jury, self.weights, table)
+    def sums(self, table: np.ndarray) -> np.ndarray:
+        return weighted_sums(self.index, self.weights, table)
 
 
 def _members(group: np.ndarray, count: int) -> sparse.csr_array:
@@ -40,15 +40,15 @@ def _members(group: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(inside)), (group[inside], inside)), (count, len(group)))
 
 
-def _costs(errors: np.ndarray, juries: sparse.csr_array, rows: sparse.csr_array) -> _Costs:
-    """Mean errors over the gauges of each jury and the steps of each row.
+def _costs(errors: np.ndarray, groups: sparse.csr_array, rows: sparse.csr_array) -> _Costs:
+    """Mean errors over the gauges of each group and the steps of each row.
 
     A product that lacks some of the pairs is set against the others on the pairs that it has, so
     that it cannot win by covering only dry months or places.
     """
 
     def total(values: np.ndarray) -> np.ndarray:
-        return (rows @ (juries @ values).T).T
+        return (rows @ (groups @ values).T).T
 
     usual = mean_of_present(errors, 0)
     count = total(~np.isnan(usual))
@@ -67,7 +67,7 @@ def _costs(errors: np.ndarray, juries: sparse.csr_array, rows: sparse.csr_array)
 class ProductSelection:
     """Fitted to a network of gauges; call it with tiles of the products at any places.
 
-    A jury is a site (the gauges of one cell), a zone, or the whole network, numbered in that order.
+    Gauges are grouped by site (those of one cell), by zone and as a whole, numbered in that order.
     """
 
     def __init__(
@@ -79,8 +79,8 @@ class ProductSelection:
         self.sites = GaugeFinder(places.positions[first])
         self.zones = np.unique(places.zone[places.zone >= 0])
         zone = np.where(places.zone >= 0, np.searchsorted(self.zones, places.zone), -1)
-        groups = [(site, len(first)), (zone, len(self.zones)), (0 * site, 1)]
-        juries = sparse.vstack([_members(*group) for group in groups], format="csr")
+        groupings = [(site, len(first)), (zone, len(self.zones)), (np.zeros_like(site), 1)]
+        groups = sparse.vstack([_members(*one) for one in groupings], format="csr")
         errors = np.abs(network.estimates - network.observed) ** (2 if criterion == "rmse" else 1)
         is_fitted, steps = network.scaling.is_fitted, np.arange(len(self.month))
         rows = {"ssp": _members(np.where(is_fitted, 0, -1), 1)}
@@ -88,51 +88,52 @@ class ProductSelection:
             rows["smm"] = _members(np.where(is_fitted, self.month, -1), 12)
         if method == "smt":
             rows["smt"] = _members(steps, len(steps))
-        self.costs = {rule: _costs(errors, juries, members) for rule, members in rows.items()}
+        self.costs = {rule: _costs(errors, groups, members) for rule, members in rows.items()}
 
     @property
     def best(self) -> int:
         """The product with the least error over the whole network."""
         return int(self.costs["ssp"].cost[:, -1, 0].argmin())
 
-    def _zone_votes(self, places: Places, otherwise: float) -> _Votes:
+    def _zone_groups(self, places: Places, otherwise: float) -> _GroupWeights:
         """Places whose zone has no gauge give the whole network a weight of `otherwise`."""
-        has_jury = np.isin(places.zone, self.zones)
-        zone = np.where(has_jury, np.searchsorted(self.zones, places.zone), len(self.zones))
-        return _Votes(len(self.cells) + zone[:, None], np.where(has_jury, 1, otherwise)[:, None])
+        has_gauges = np.isin(places.zone, self.zones)
+        zone = np.where(has_gauges, np.searchsorted(self.zones, places.zone), len(self.zones))
+        weights = np.where(has_gauges, 1, otherwise)
+        return _GroupWeights(len(self.cells) + zone[:, None], weights[:, None])
 
-    def _nearby_votes(self, places: Places) -> _Votes:
-        near = self.sites.nearest(places.positions, _VOTERS)
+    def _nearby_groups(self, places: Places) -> _GroupWeights:
+        near = self.sites.nearest(places.positions, _NEARBY_SITES)
         weights = (near.distance <= self.radius) / (near.distance + 0.01) ** 2
-        return self._own_first(_Votes(near.index, weights), places)
+        return self._own_first(_GroupWeights(near.index, weights), places)
 
-    def _own_first(self, votes: _Votes, places: Places) -> _Votes:
-        """A cell that holds gauges listens to them alone."""
+    def _own_first(self, groups: _GroupWeights, places: Places) -> _GroupWeights:
+        """A cell that holds gauges follows them alone."""
         own = np.isin(places.cell, self.cells)
-        votes.weights[own] = np.arange(votes.weights.shape[1]) == 0
-        votes.jury[own, 0] = np.searchsorted(self.cells, places.cell[own])
-        return votes
+        groups.weights[own] = np.arange(groups.weights.shape[1]) == 0
+        groups.index[own, 0] = np.searchsorted(self.cells, places.cell[own])
+        return groups
 
     def _by_month(self, places: Places, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Costs (products, tiles, 12, LANES) by SMM or else SSP, and the bit of that rule."""
         cost: np.ndarray = np.zeros((12, 1), np.float32)
         bit: np.ndarray = np.zeros((12, 1), np.int32)
-        rounds = [self._zone_votes(places, otherwise=1)]
+        reaches = [self._zone_groups(places, otherwise=1)]
         if self.reach == "nearby":
-            rounds.append(self._nearby_votes(places))
-        for votes in rounds:  # each overrules those before it, where it has evidence
+            reaches.append(self._nearby_groups(places))
+        for groups in reaches:  # each overrules those before it, where it has evidence
             for rule in [rule for rule in ("ssp", "smm") if rule in self.costs]:
-                known = votes.on(self.costs[rule].known) > 0
-                own = np.stack([votes.on(table) for table in self.costs[rule].cost])
+                known = groups.sums(self.costs[rule].known) > 0
+                own = np.stack([groups.sums(table) for table in self.costs[rule].cost])
                 cost = np.where(known, own, cost)
                 bit = np.where(known, np.int32(rule_bit(rule, count)), bit)
         return cost, bit
 
-    def _step_votes(self, places: Places) -> _Votes:
+    def _step_groups(self, places: Places) -> _GroupWeights:
         if self.reach == "nearby" or (self.reach == "auto" and not len(self.zones)):
-            return self._nearby_votes(places)
-        votes = self._zone_votes(places, otherwise=0.0 if len(self.zones) else 1.0)
-        return self._own_first(votes, places)
+            return self._nearby_groups(places)
+        groups = self._zone_groups(places, otherwise=0.0 if len(self.zones) else 1.0)
+        return self._own_first(groups, places)
 
     def __call__(
         self, products: Sequence[np.ndarray], places: Places, fitted: Tiles | None = None
@@ -148,9 +149,9 @@ class ProductSelection:
         values, source = _cheapest(stacked, cost, self.month)
         rule = bit.take(self.month, axis=1)
         if self.method == "smt":
-            votes, by_step = self._step_votes(places), self.costs["smt"]
-            observed = votes.on(by_step.known) > 0
-            cost = _stacked([votes.on(table) for table in by_step.cost])
+            groups, by_step = self._step_groups(places), self.costs["smt"]
+            observed = groups.sums(by_step.known) > 0
+            cost = _stacked([groups.sums(table) for table in by_step.cost])
             nearest, their_source = _cheapest(stacked, cost, np.arange(len(self.month)))
             np.copyto(values, nearest, where=observed)
             np.copyto(source, their_source, where=observed)

@@ -14,7 +14,7 @@ from gridrought.errors import GridroughtWarning, InputError, OptionError, choose
 from gridrought.indices.standardized import spi
 from gridrought.merging.blend import Blend, GaugesAlone
 from gridrought.merging.network import GivenGauges, Network
-from gridrought.merging.places import as_series, as_tiles, mean_of_present
+from gridrought.merging.places import as_series, as_tiles, mean_of_present, where_present
 from gridrought.merging.selection import ProductSelection
 from gridrought.records.options import check_count, check_number
 from gridrought.records.periods import MIN_YEARS
@@ -65,7 +65,7 @@ def fold_numbers(folds: Folds, network: Network, stations: GivenGauges, seed: in
     if isinstance(folds, int | np.integer) and folds >= 2:
         return np.random.default_rng(check_count("seed", seed, 0)).permutation(count) % folds
     if isinstance(folds, str) and folds == "blocks":
-        return _blocks(network.places.positions, 3)
+        return _blocks(network.places.positions, cuts=3)
     if isinstance(folds, xr.DataArray) and stations.points.dims[0] in folds.indexes:
         folds = folds.reindex_like(stations.labels)
     if np.shape(folds) == stations.status.shape:
@@ -110,7 +110,8 @@ def drought_scores(network: Network, estimate: np.ndarray) -> dict[str, float]:
 
     Both are fitted to the same pairs. Either is NaN where the record is too short for it.
     """
-    pair = np.stack([estimate + 0 * network.observed, network.observed + 0 * estimate])
+    observed = network.observed
+    pair = np.stack([where_present(estimate, observed), where_present(observed, estimate)])
     departures, season = pair.copy(), network.scaling.season
     for number in np.unique(season):
         steps = season == number
@@ -128,12 +129,12 @@ def drought_scores(network: Network, estimate: np.ndarray) -> dict[str, float]:
 
 def accuracy(network: Network, method: str, series: dict[str, np.ndarray]) -> dict[str, float]:
     """Headline scores as attributes, over the pairs that the method and the baselines share."""
-    shared = 0 * sum(series.values()) + network.observed
+    shared = where_present(network.observed, np.sum(list(series.values()), axis=0))
     found: dict[str, float] = {"left_out_n": int(np.isfinite(shared).sum())}
     for name, estimate in series.items():
         prefix = {method: "left_out", CIRCULAR: "circular"}.get(name, name)
         errors = scores(estimate, shared, axis=None, names=("mae", "rmse", "mbe", "r"))
-        own = {name: float(value) for name, value in errors.items()}
-        own |= drought_scores(network, estimate + 0 * shared)
+        own = {score: float(value) for score, value in errors.items()}
+        own |= drought_scores(network, where_present(estimate, shared))
         found |= {f"{prefix}_{k}": value for k, value in own.items() if not np.isnan(value)}
     return found

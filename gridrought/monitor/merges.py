@@ -13,10 +13,10 @@ from gridrought.cube.tally import count, judged_now, uncounted
 from gridrought.errors import InputError, OptionError, UnitsError, advice, listed
 from gridrought.indices.normals import SAMPLE_CELLS, check_series
 from gridrought.merging import saved
-from gridrought.merging.latest import Latest
 from gridrought.merging.network import GaugeReadings
-from gridrought.merging.places import as_tiles, mean_of_present
+from gridrought.merging.places import as_tiles, mean_of_present, where_present
 from gridrought.merging.products import Products
+from gridrought.merging.recent import RecentReadings
 from gridrought.monitor.joining import held, join_steps, labels_of, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
 from gridrought.monitor.recipe import StoreRecipe, is_files
@@ -132,7 +132,7 @@ def _check_agreement(
     for row, (cleaner, tiles, normals) in enumerate(inputs.values()):
         with uncounted():
             values, usual = cleaner(tiles), normals[:, 0, steps.month - 1]
-        for side, part in enumerate([values + 0 * usual, usual + 0 * values]):
+        for side, part in enumerate([where_present(values, usual), where_present(usual, values)]):
             means[side, row] = mean_of_present(np.hstack(list(part)), 1)
     shares = means[0] / means[1].clip(1e-9)
     for row, name in enumerate(inputs):
@@ -159,7 +159,9 @@ def _check_unbroken(old: Steps, read: Products, request: Request) -> None:
         )
 
 
-def _refuse_unapplied(gauges: Data | None, store: xr.Dataset, read: Products, kept: Latest) -> None:
+def _refuse_unapplied(
+    gauges: Data | None, store: xr.Dataset, read: Products, kept: RecentReadings
+) -> None:
     """A late or revised reading can be merged only if the products of its step are given too."""
     before = kept.steps[~np.isin(kept.steps.key, read.steps.key)]
     if not len(before) or (old := kept.on(before).gauges) is None:
@@ -175,7 +177,7 @@ def _refuse_unapplied(gauges: Data | None, store: xr.Dataset, read: Products, ke
         )
 
 
-def _waiting(store: xr.Dataset, latest: Latest) -> dict[str, tuple[str, ...]]:
+def _waiting(store: xr.Dataset, latest: RecentReadings) -> dict[str, tuple[str, ...]]:
     """For each recent step, the products and gauges that have yet to arrive, or to be whole."""
     products, gauges = latest.awaited(store)
     names, found = np.array(saved.product_names(store), object), {}
@@ -189,7 +191,7 @@ def _waiting(store: xr.Dataset, latest: Latest) -> dict[str, tuple[str, ...]]:
 
 
 def _changes_of_readings(
-    given: Latest, now: Latest, kept: Latest
+    given: RecentReadings, now: RecentReadings, kept: RecentReadings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The steps of `given` without readings, given or kept; with late ones; with revised ones."""
     offered, readings, before = given.gauges, now.gauges, kept.on(given.steps).gauges
@@ -252,8 +254,10 @@ def extend_merge(
     gauges = None
     if request.gauges is not None:
         gauges = _opened(request.gauges, None, store, recipe, request)
-    given_now = Latest(read.steps, read.as_readings, saved.saved_readings(gauges, read, store))
-    kept = Latest.of(store, old)
+    given_now = RecentReadings(
+        read.steps, read.as_readings, saved.saved_readings(gauges, read, store)
+    )
+    kept = RecentReadings.of(store, old)
     now = given_now if request.allow_gaps else given_now.over(kept)
     is_unread, is_late, is_revised = _changes_of_readings(given_now, now, kept)
     with judged_now():
@@ -276,7 +280,7 @@ def extend_merge(
     redone = numbered(read.steps)[joined.kept == 0]
     is_preliminary = np.isin(numbered(steps), np.setdiff1d(marked_preliminary(store, old), redone))
     is_preliminary |= preliminary_steps(given.values(), steps) & np.isin(steps.key, read.steps.key)
-    dataset = latest.kept_in(joined.dataset, variable, steps, is_preliminary)
+    dataset = latest.cached_in(joined.dataset, variable, steps, is_preliminary)
     dataset[variable].attrs |= _rewrites(store[variable], old, joined.replaced)
     is_marked_anew = not dataset.variables[STATUS].equals(store.variables[STATUS].astype(np.int8))
     waiting = _waiting(dataset, latest)

@@ -1,6 +1,6 @@
 """What a saved merge was given in its latest steps, and so what it still waits for.
 
-With the readings that it keeps, an update needs only those that are new.
+With the readings that it caches, an update needs only those that are new.
 """
 
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _DIM = "reading_step"
 
 
 @dataclass(frozen=True)
-class Latest:
+class RecentReadings:
     """Each product, as in `Products.as_readings`, and each gauge, over `steps`."""
 
     steps: Steps
@@ -34,20 +34,22 @@ class Latest:
     gauges: GaugeReadings | None
 
     @classmethod
-    def of(cls, store: xr.Dataset, steps: Steps) -> "Latest":
-        """What `store`, which has `steps`, has kept."""
-        products, *gauges = (
-            GaugeReadings(store[f"{dim}_reading"].values, store[f"{dim}_flag"].values)
-            for dim in ("product", "gauge")
-            if dim in store.dims
-        )
-        return cls(steps[np.isin(numbered(steps), store[_DIM])], products, next(iter(gauges), None))
+    def of(cls, store: xr.Dataset, steps: Steps) -> "RecentReadings":
+        """What `store`, which has `steps`, has cached."""
 
-    def on(self, steps: Steps) -> "Latest":
+        def along(dim: str) -> GaugeReadings:
+            return GaugeReadings(store[f"{dim}_reading"].values, store[f"{dim}_flag"].values)
+
+        gauges = along("gauge") if "gauge" in store.dims else None
+        return cls(steps[np.isin(numbered(steps), store[_DIM])], along("product"), gauges)
+
+    def on(self, steps: Steps) -> "RecentReadings":
         rows = pd.Index(self.steps.key).get_indexer(steps.key)
-        return Latest(steps, self.products.take(rows, 1), self.gauges and self.gauges.take(rows, 1))
+        return RecentReadings(
+            steps, self.products.take(rows, 1), self.gauges and self.gauges.take(rows, 1)
+        )
 
-    def over(self, earlier: "Latest", only: np.ndarray | bool = True) -> "Latest":
+    def over(self, earlier: "RecentReadings", only: np.ndarray | bool = True) -> "RecentReadings":
         """With what it lacks taken from `earlier`, in all of its steps or `only` in some."""
         rows = np.where(only, pd.Index(earlier.steps.key).get_indexer(self.steps.key), -1)
         gauges = self.gauges and earlier.gauges and self.gauges.over(earlier.gauges.take(rows, 1))
@@ -56,7 +58,7 @@ class Latest:
         stays = (~before.is_silent & (own.is_silent | (own.flags > before.flags))).any(axis=0)
         values = np.where(stays, before.values, own.values)
         products = GaugeReadings(values, np.where(stays, before.flags, own.flags))
-        return Latest(self.steps, products, gauges)
+        return RecentReadings(self.steps, products, gauges)
 
     def awaited(self, store: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
         """As (products, steps) and (gauges, steps). No gauge that was set aside is waited for."""
@@ -70,7 +72,7 @@ class Latest:
         is_used = np.isin(store["gauge_status"].values.tolist(), ["used", "same_place"])
         return of(self.products), of(self.gauges) & is_used[:, None]
 
-    def kept_in(
+    def cached_in(
         self, store: xr.Dataset, name: str, steps: Steps, is_preliminary: np.ndarray
     ) -> xr.Dataset:
         """`store`, a merge of `name` over `steps`, with these and with the status of its steps."""
