@@ -11,8 +11,8 @@ from gridrought.indices.fitting import restore
 from gridrought.indices.normals import check_climate
 from gridrought.monitor.index_store import IndexStore, parameters_in
 from gridrought.monitor.joining import Joined, by_step
-from gridrought.monitor.recent import cleaned
-from gridrought.monitor.window import Arrays, Window, reached
+from gridrought.monitor.recent import cleaned, without_limits
+from gridrought.monitor.window import Arrays, Window, with_following, with_preceding
 from gridrought.records.step_status import in_steps, numbered
 from gridrought.records.timeaxis import read_time
 
@@ -65,7 +65,8 @@ def check_product(store: IndexStore, facts: dict[str, dict[str, Any]]) -> None:
 def check_coverage(window: Window, changed: np.ndarray) -> None:
     """A forgotten file must not leave a gap in the record, or a revision half applied."""
     store, steps = window.store, window.steps
-    skipped = ~window.is_given & (steps.key > store.steps.key[-1])
+    is_new = steps.key > store.steps.key[-1]
+    skipped = is_new & ~window.is_given
     is_unbroken = len(read_time(store.array)[1].locate(steps.freq)[0]) == len(store.steps)
     given = window.given
     # With `max_missing`, the store's last step may have been scaled up from a part.
@@ -78,14 +79,10 @@ def check_coverage(window: Window, changed: np.ndarray) -> None:
         )
     # A table has no way to skip a date but by leaving it blank.
     has_values = np.isin(window.numbers, given.inputs.numbers[~given.is_empty])
-    is_blank = (
-        (steps.key > store.steps.key[-1])
-        & ~has_values
-        & reached(has_values[::-1], len(steps))[::-1]
-    )
-    is_long = ~reached(~is_blank, in_steps(_LONGEST_BLANK_MONTHS, steps))
+    is_blank = is_new & ~has_values & with_preceding(has_values, len(steps))
+    is_long = ~with_following(~is_blank, in_steps(_LONGEST_BLANK_MONTHS, steps))
     if is_long.any() and not (skipped.any() or window.allow_gaps) and is_unbroken:
-        after = steps[has_values & reached(is_long, len(steps))]
+        after = steps[has_values & with_following(is_long, len(steps))]
         raise InputError(
             f"The data has nothing from {steps[is_blank].label(0)} until {after.label(0)}. Is that "
             f"date mistyped? If it is right, leave the gap: {advice(allow_gaps=True)}."
@@ -95,7 +92,7 @@ def check_coverage(window: Window, changed: np.ndarray) -> None:
             f"The data lacks all or part of {steps[skipped].label(0)}, and the store ends in "
             f"{store.steps.label(-1)}. Add the files, or leave a gap: {advice(allow_gaps=True)}."
         )
-    is_needed = reached(reached(changed, store.lead_in)[::-1], store.lead_in)[::-1]
+    is_needed = with_preceding(with_following(changed, store.lead_in), store.lead_in)
     if len(lacking := steps[is_needed & window.is_unknown]):
         why = "its windows need"
         if store.index.is_recursive:
@@ -113,11 +110,8 @@ def check_possible(window: Window) -> None:
     is_new = given.is_empty & (given.inputs.numbers >= numbered(window.store.steps)[-1])
     if not is_new.any():
         return
-    cleaners = {
-        name: replace(cleaner, variable=cleaner.variable.unlimited, doubts=None)
-        for name, cleaner in series.cleaners.items()
-    }
-    for name, values in cleaned(replace(series, cleaners=cleaners), window.dim, False).items():
+    unlimited = replace(series, cleaners=without_limits(series.cleaners))
+    for name, values in cleaned(unlimited, window.dim, is_counted=False).items():
         valid, every = by_step(window.dim, [given.inputs.variables[name].notnull(), values > 0])
         if (is_wrong := is_new & (valid == 0) & (every >= _FEWEST_CELLS)).any():
             step = series.steps[series.position][is_wrong].label(0)
@@ -130,7 +124,7 @@ def check_possible(window: Window) -> None:
 def check_new_values(window: Window, joined: Joined) -> None:
     """Steps that are mostly new, against the fitted climate. The others passed when they came."""
     is_fresh = window.spread(joined.altered + joined.filled > 0.5 * joined.stored)
-    is_fresh = window.is_given & ~window.is_kept & (is_fresh | ~window.is_stored)
+    is_fresh = window.is_given & ~window.is_cached & (is_fresh | ~window.is_stored)
     for found in window.comparisons.values():
         is_fresh |= found.revised + found.late > 0.5 * (found.shared + found.withdrawn)
     if is_fresh.any():

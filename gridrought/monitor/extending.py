@@ -16,9 +16,9 @@ from gridrought.monitor.index_store import (
     with_parameters,
     with_status,
 )
-from gridrought.monitor.joining import Joined, held, labels_of
+from gridrought.monitor.joining import Joined, labels_of, load_if_small
 from gridrought.monitor.outcome import Outcome, Request, Update
-from gridrought.monitor.refitting import refitted, spoils_fit
+from gridrought.monitor.refitting import needs_refit, refitted
 from gridrought.monitor.search import search_start
 from gridrought.monitor.window import Arrays, Window
 from gridrought.records.inputs import Data
@@ -66,21 +66,21 @@ def _compared(store: IndexStore, arrays: Arrays, request: Request) -> tuple[Wind
     if store.stations is not None or data_last < start:  # a network is quick to compare whole
         start = min(start, data_first)
 
-    def from_row(start: int, trusts_kept: bool = False) -> tuple[Window, Joined]:
+    def from_row(start: int, trusts_cache: bool = False) -> tuple[Window, Joined]:
         first = max(start - store.lead_in, 0)
         window = Window(
-            store, arrays, steps[first:], start - first, request.allow_gaps, trusts_kept
+            store, arrays, steps[first:], start - first, request.allow_gaps, trusts_cache
         )
         with uncounted():  # the data is counted once, in `window.given`
             return window, window.joined(store.dataset)
 
     if store.index.is_recursive:
         start, whole = 0, Window(store, arrays, steps, 0, request.allow_gaps)
-        if len(whole.kept.numbers) < len(store.steps):
+        if len(whole.cached.numbers) < len(store.steps):
             checks.check_coverage(whole, whole.is_given)
     # Other things than its inputs may change an index: covariates, or a new station's parameters.
-    is_plain = not (store.index.is_recursive or store.index.options.get("covariates"))
-    window, joined = from_row(start, is_plain and store.stations is None)
+    follows_inputs = not (store.index.is_recursive or store.index.options.get("covariates"))
+    window, joined = from_row(start, follows_inputs and store.stations is None)
     if request.check:
         with uncounted():
             checks.check_possible(window)
@@ -91,8 +91,10 @@ def _compared(store: IndexStore, arrays: Arrays, request: Request) -> tuple[Wind
             checks.check_same_record(window, joined)
     # A revision that reaches the edge of what was compared may go on beyond it.
     is_at_edge = window.changed(joined)[: window.start + (request.since is None)].any()
-    is_spoiled = spoils_fit(window, joined).any()
-    if ((is_at_edge or is_spoiled) and data_first < start) or (is_spoiled and window.trusts_kept):
+    is_refit_due = needs_refit(window, joined).any()
+    if ((is_at_edge or is_refit_due) and data_first < start) or (
+        is_refit_due and window.trusts_cache
+    ):
         return from_row(min(data_first, start))
     return window, joined
 
@@ -102,9 +104,10 @@ def _waiting(store: IndexStore, inputs: recent.StepInputs) -> dict[str, tuple[st
     found: dict[str, tuple[str, ...]] = {}
     steps = store.steps[store.dataset[STATUS].values & INCOMPLETE > 0]
     dim, stations = store.dim, store.stations
-    for name, lack in inputs.awaited(store.steps).items() if len(steps) else ():
+    awaited = inputs.awaited(store.steps) if len(steps) else {}
+    for name, lack in awaited.items():
         rows = np.searchsorted(inputs.numbers, numbered(steps))
-        lack = held(lack.isel({dim: rows}))
+        lack = load_if_small(lack.isel({dim: rows}))
         for row, label in enumerate(labels_of(steps)):
             cells = lack.isel({dim: row})
             has_some = inputs.variables[name].isel({dim: rows[row]}).notnull()
@@ -128,7 +131,7 @@ def _kept_values(window: Window, joined: Joined) -> int:
     if window.allow_gaps:
         return 0
     kept = sum(found.withdrawn.sum() for found in window.comparisons.values())
-    rows = (window.is_whole & ~window.is_kept)[window.is_compared]
+    rows = (window.is_whole & ~window.is_cached)[window.is_compared]
     if joined.kept[rows].any():
         kept += (joined.stays & window.offered(rows)).sum().values
     return int(kept)
@@ -147,8 +150,8 @@ def _marked(window: Window, store: IndexStore) -> tuple[IndexStore, Update]:
         preliminary_steps(window.arrays.values(), store.steps),
         np.isin(numbers, window.store.preliminary),
     )
-    is_recent = np.isin(window.numbers, numbers[-store.kept_steps :])
-    inputs = window.known.on(window.numbers[is_recent & (window.is_given | window.is_kept)])
+    is_recent = np.isin(window.numbers, numbers[-store.cached_steps :])
+    inputs = window.known.on(window.numbers[is_recent & (window.is_given | window.is_cached)])
     if not len(inputs.numbers):
         return store, Update()
     dataset = with_status(store, inputs, is_preliminary, is_waiting)

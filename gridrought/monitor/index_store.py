@@ -18,7 +18,7 @@ from gridrought.indices.pipeline import read_inputs
 from gridrought.io.writing.conventions import plain_attribute
 from gridrought.monitor import recent
 from gridrought.monitor.cells import on_grid, on_stations, station_dim
-from gridrought.monitor.joining import held, steps_of
+from gridrought.monitor.joining import load_if_small, steps_of
 from gridrought.monitor.recipe import StoreRecipe
 from gridrought.monitor.search import from_day, marked_preliminary
 from gridrought.records.inputs import Data
@@ -86,8 +86,8 @@ class IndexStore:
         return _WHOLE_RECORD if self.index.is_recursive else int(np.max(self.scale)) - 1
 
     @property
-    def kept_steps(self) -> int:
-        """Of how many steps it keeps the inputs."""
+    def cached_steps(self) -> int:
+        """Of how many steps it caches the inputs."""
         return self.look_back + self.lead_in
 
     @property
@@ -150,7 +150,7 @@ def _check_alike(stored: xr.DataArray, index: Index, params: xr.Dataset) -> None
 def is_fitted(params: xr.Dataset, cell_dims: list[Hashable]) -> xr.Variable:
     """The cells with a fit for some season."""
     status = params.variables["status"]
-    return held(status <= 1).any([dim for dim in status.dims if dim not in cell_dims])
+    return load_if_small(status <= 1).any([dim for dim in status.dims if dim not in cell_dims])
 
 
 def with_parameters(dataset: xr.Dataset, index: Index, params: xr.Dataset) -> xr.Dataset:
@@ -167,7 +167,7 @@ def with_parameters(dataset: xr.Dataset, index: Index, params: xr.Dataset) -> xr
     if "status" in dataset:
         has_fit, has_other = is_fitted(dataset, dims), is_fitted(params, dims)
         for key in variables.keys() & dataset.keys() - {"n_invalid"}:
-            old, new = held(dataset.variables[key]), held(variables[key])
+            old, new = load_if_small(dataset.variables[key]), load_if_small(variables[key])
             if ((abs(old - new) > 1e-6 * abs(old)) & has_fit & has_other).any():
                 raise InputError(
                     f"The store's parameters have other values of {key!r} than those given. Leave "
@@ -239,7 +239,7 @@ def with_status(
     `is_waiting` marks the steps that an input says are incomplete, as a merge may.
     """
     numbers, dim = numbered(store.steps), store.dim
-    inputs = inputs.on(np.intersect1d(inputs.numbers, numbers[-store.kept_steps :]))
+    inputs = inputs.on(np.intersect1d(inputs.numbers, numbers[-store.cached_steps :]))
     gaps = xr.Variable((), 0)
     for name, values in inputs.variables.items():
         gaps = gaps + awaited_anywhere(values, inputs.flags.get(name), inputs.dim, store.steps)
@@ -269,7 +269,7 @@ def with_recipe(
         recipe = (recipe or StoreRecipe(refit=True)).read_with(reading or {})
         recipe = replace(recipe, inputs=described(arrays, data))
         store = IndexStore(result, index, recipe)
-        first = store.steps.first_day[-store.kept_steps :][0]
+        first = store.steps.first_day[-store.cached_steps :][0]
         latest = xr.Dataset({n: from_day(a, first, store.steps.freq) for n, a in arrays.items()})
         series = read_from(store, latest)
         inputs = recent.inputs_of(series, latest, store.dim, store.max_missing, is_counted=False)

@@ -26,8 +26,8 @@ def is_small(values: xr.Variable | xr.DataArray | xr.Dataset) -> bool:
     return values.nbytes <= _HELD_BYTES and fits_in_memory(values.nbytes)
 
 
-def held(values: Values) -> Values:
-    """In memory if it is small, since it is used more than once."""
+def load_if_small(values: Values) -> Values:
+    """For values that are used more than once."""
     return values.compute() if is_small(values) else values
 
 
@@ -136,15 +136,15 @@ def join_steps(
 
     Where the first variable of `new` is missing, all keep their stored values, unless `may_blank`.
     """
-    leader, *_ = new
-    dim = time_dim(store[leader])
+    main, *_ = new
+    dim = time_dim(store[main])
     _refuse_others(store, new, dim)
     new = new.rename({time_dim(new): dim}) if dim not in new.dims else new
-    steps = steps_of(new[leader], freq)
-    have, coming = numbered(steps_of(store[leader], freq)), numbered(steps)
-    old = {name: held(on_steps(store.variables[name], dim, have, coming)) for name in new}
+    steps = steps_of(new[main], freq)
+    have, coming = numbered(steps_of(store[main], freq)), numbered(steps)
+    old = {name: load_if_small(on_steps(store.variables[name], dim, have, coming)) for name in new}
     fresh = {name: new.variables[name].transpose(*old[name].dims) for name in new}
-    is_stored, is_new = old[leader].notnull(), fresh[leader].notnull()
+    is_stored, is_new = old[main].notnull(), fresh[main].notnull()
     stays = is_stored & ~is_new & np.logical_not(may_blank)
     is_same = xr.Variable((), True)
     for name, values in fresh.items():

@@ -17,7 +17,7 @@ from gridrought.merging.network import GaugeReadings
 from gridrought.merging.places import as_tiles, mean_of_present, where_present
 from gridrought.merging.products import Products
 from gridrought.merging.recent import RecentReadings
-from gridrought.monitor.joining import held, join_steps, labels_of, steps_of
+from gridrought.monitor.joining import join_steps, labels_of, load_if_small, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
 from gridrought.monitor.recipe import StoreRecipe, is_files
 from gridrought.monitor.search import from_day, marked_preliminary, search_start
@@ -74,7 +74,7 @@ def _searched(array: xr.DataArray, day: float, freq: str) -> xr.DataArray | None
 
 
 def _lacking(
-    store: xr.Dataset, new: xr.Dataset, read: Products, is_unread: np.ndarray
+    store: xr.Dataset, new: xr.Dataset, read: Products, is_partly_given: np.ndarray
 ) -> tuple[xr.Variable, xr.Variable]:
     """Where a stored value was made from more than was given now.
 
@@ -84,8 +84,8 @@ def _lacking(
     old, bits = steps_of(store["source"], read.steps.freq), 1 << np.arange(len(read.records))
     rows = np.searchsorted(numbered(old), numbered(read.steps)).clip(max=len(old) - 1)
     is_stored = xr.Variable("time", numbered(old)[rows] == numbered(read.steps))
-    used = (held(store.variables["source"].isel(time=rows)) & bits.sum()) * is_stored
-    given = xr.Variable("time", np.where(is_unread, 0, bits @ read.covered))
+    used = (load_if_small(store.variables["source"].isel(time=rows)) & bits.sum()) * is_stored
+    given = xr.Variable("time", np.where(is_partly_given, 0, bits @ read.covered))
     is_absent = used & ~given > 0
     return is_absent, ~is_absent & (used & ~new.variables["source"] > 0)
 
@@ -160,11 +160,11 @@ def _check_unbroken(old: Steps, read: Products, request: Request) -> None:
 
 
 def _refuse_unapplied(
-    gauges: Data | None, store: xr.Dataset, read: Products, kept: RecentReadings
+    gauges: Data | None, store: xr.Dataset, read: Products, cached: RecentReadings
 ) -> None:
     """A late or revised reading can be merged only if the products of its step are given too."""
-    before = kept.steps[~np.isin(kept.steps.key, read.steps.key)]
-    if not len(before) or (old := kept.on(before).gauges) is None:
+    before = cached.steps[~np.isin(cached.steps.key, read.steps.key)]
+    if not len(before) or (old := cached.on(before).gauges) is None:
         return
     with uncounted():
         offered = saved.saved_readings(gauges, replace(read, steps=before), store)
@@ -191,29 +191,31 @@ def _waiting(store: xr.Dataset, latest: RecentReadings) -> dict[str, tuple[str, 
 
 
 def _changes_of_readings(
-    given: RecentReadings, now: RecentReadings, kept: RecentReadings
+    given: RecentReadings, now: RecentReadings, cached: RecentReadings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The steps of `given` without readings, given or kept; with late ones; with revised ones."""
-    offered, readings, before = given.gauges, now.gauges, kept.on(given.steps).gauges
+    """The steps of `given` without readings, given or cached; with late ones; with revised ones."""
+    offered, readings, before = given.gauges, now.gauges, cached.on(given.steps).gauges
     if offered is None or readings is None or before is None:
         none = np.zeros(len(given.steps), bool)
         return none, none, none
-    is_kept, is_empty = np.isin(given.steps.key, kept.steps.key), offered.is_silent.all(axis=0)
+    is_cached, is_empty = np.isin(given.steps.key, cached.steps.key), offered.is_silent.all(axis=0)
     count(
         (offered.is_silent & ~np.isnan(readings.values))[:, ~is_empty].sum(),
         "Stored readings that the gauges no longer give were used again: {n}. "
         f"{advice(allow_gaps=True)} removes them.",
     )
     had = ~np.isnan(before.values)
-    is_late = is_kept & (~had & ~np.isnan(offered.values)).any(axis=0)
+    is_late = is_cached & (~had & ~np.isnan(offered.values)).any(axis=0)
     is_revised = (had & ~np.isclose(before.values, readings.values)).any(axis=0)
-    return ~is_kept & is_empty, is_late, is_revised
+    return ~is_cached & is_empty, is_late, is_revised
 
 
 def _rewrites(stored: xr.DataArray, old: Steps, replaced: tuple[str, ...]) -> dict[str, str]:
     """The attribute by which an index of the merge finds changes beyond its own search."""
     beyond = labels_of(old[: -in_steps(StoreRecipe.look_back, old)])
-    firsts = stored.attrs.get(REWRITES, "").split() + [s for s in replaced[:1] if s in beyond]
+    firsts = stored.attrs.get(REWRITES, "").split()
+    if replaced and replaced[0] in beyond:
+        firsts.append(replaced[0])
     return {REWRITES: " ".join(firsts)} if firsts else {}
 
 
@@ -229,6 +231,26 @@ def _given_products(
     return {name: pick(data, store.attrs["variable"]) for name, data in opened.items()}
 
 
+def _searched_products(
+    given: dict[str, xr.DataArray],
+    store: xr.Dataset,
+    old: Steps,
+    recipe: StoreRecipe,
+    request: Request,
+) -> tuple[Products, Data]:
+    """As `saved_products`, for the steps that are searched and the new ones."""
+    start = search_start(store, old, old, recipe.look_back, request.since)
+    parts = {name: _searched(one, old.first_day[start], old.freq) for name, one in given.items()}
+    arrays = {name: part for name, part in parts.items() if part is not None}
+    if not arrays:
+        raise InputError(
+            f"The products end before the last {recipe.look_back} months of the store. To revise "
+            f"earlier steps, say from when, as in {advice(since=old.label(0))}."
+        )
+    read, like = saved.saved_products(arrays, store, ended=given)
+    return read.from_step(old.key[start]), like
+
+
 def extend_merge(
     products: Any, store: xr.Dataset, recipe: StoreRecipe, request: Request
 ) -> Outcome:
@@ -239,43 +261,36 @@ def extend_merge(
             "A merge keeps its own fit. Leave out params, refit and an index's options."
         )
     old = steps_of(store[variable], freq)
-    start = search_start(store, old, old, recipe.look_back, request.since)
     given = _given_products(products, store, recipe, request)
-    parts = {name: _searched(one, old.first_day[start], freq) for name, one in given.items()}
-    arrays = {name: part for name, part in parts.items() if part is not None}
-    if not arrays:
-        raise InputError(
-            f"The products end before the last {recipe.look_back} months of the store. To revise "
-            f"earlier steps, say from when, as in {advice(since=old.label(0))}."
-        )
-    read, like = saved.saved_products(arrays, store, ended=given)
-    read = read.from_step(old.key[start])
+    read, like = _searched_products(given, store, old, recipe, request)
     _check_unbroken(old, read, request)
     gauges = None
     if request.gauges is not None:
         gauges = _opened(request.gauges, None, store, recipe, request)
-    given_now = RecentReadings(
+    arrived = RecentReadings(
         read.steps, read.as_readings, saved.saved_readings(gauges, read, store)
     )
-    kept = RecentReadings.of(store, old)
-    now = given_now if request.allow_gaps else given_now.over(kept)
-    is_unread, is_late, is_revised = _changes_of_readings(given_now, now, kept)
+    cached = RecentReadings.of(store, old)
+    now = arrived if request.allow_gaps else arrived.over(cached)
+    lacks_readings, is_late, is_revised = _changes_of_readings(arrived, now, cached)
     with judged_now():
         origins = read.origins(*given.values(), gauges)
-        new = held(saved.merge_again(read, like, now.gauges, store, origins))
-    is_unread = is_unread | (given_now.products.flags > now.products.flags).any(axis=0)
-    is_absent, is_withdrawn = _lacking(store, new, read, is_unread)
+        new = load_if_small(saved.merge_again(read, like, now.gauges, store, origins))
+    lacks_days = (arrived.products.flags > now.products.flags).any(axis=0)
+    is_absent, is_withdrawn = _lacking(store, new, read, lacks_readings | lacks_days)
     if not request.allow_gaps:  # `join_steps` keeps what is stored where there is a gap
         # A blend names every product that it had; a choice only the one that it took.
         is_blend = store.attrs["method"] == "blend"
         new[variable] = new[variable].where(~(is_absent | (is_withdrawn & is_blend)))
     joined = join_steps(store, new, freq, request.allow_gaps)
     if request.check and joined.differs.any():
-        _check_climate(store, read, given_now.gauges, joined.differs)
+        _check_climate(store, read, arrived.gauges, joined.differs)
     steps = steps_of(joined.dataset[variable], freq)
     recent = steps[-in_steps(recipe.look_back, steps) :]
-    _refuse_unapplied(gauges, store, read, kept.on(kept.steps[np.isin(kept.steps.key, recent.key)]))
-    latest = now.on(recent).over(kept, only=~np.isin(recent.key, read.steps.key))
+    _refuse_unapplied(
+        gauges, store, read, cached.on(cached.steps[np.isin(cached.steps.key, recent.key)])
+    )
+    latest = now.on(recent).over(cached, only=~np.isin(recent.key, read.steps.key))
     # A step stays preliminary until it is merged again from all that it was made of.
     redone = numbered(read.steps)[joined.kept == 0]
     is_preliminary = np.isin(numbered(steps), np.setdiff1d(marked_preliminary(store, old), redone))
@@ -284,7 +299,7 @@ def extend_merge(
     dataset[variable].attrs |= _rewrites(store[variable], old, joined.replaced)
     is_marked_anew = not dataset.variables[STATUS].equals(store.variables[STATUS].astype(np.int8))
     waiting = _waiting(dataset, latest)
-    is_other = is_marked_anew or waiting != _waiting(store, kept.on(recent))
+    is_other = is_marked_anew or waiting != _waiting(store, cached.on(recent))
     # To be told once, so the store has to note it.
     is_other |= joined.kept.sum() > recipe.kept and bool((joined.stays & is_withdrawn).any())
     report = Update(

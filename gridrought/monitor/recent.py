@@ -1,4 +1,4 @@
-"""The inputs of the latest steps, which a store keeps beside its index.
+"""The inputs of the latest steps, which a store caches beside its index.
 
 They are an exact fingerprint of each step, down to the cell. They also fill the windows of the
 next steps, so that an update needs only the new files.
@@ -13,7 +13,7 @@ import xarray as xr
 
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.tally import uncounted
-from gridrought.monitor.joining import by_step, held, on_steps, steps_of
+from gridrought.monitor.joining import by_step, load_if_small, on_steps, steps_of
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.quality import flags_by_step
 from gridrought.records.record import Record
@@ -52,6 +52,14 @@ class StepInputs:
     def awaited(self, steps: Steps) -> Variables:
         items = self.variables.items()
         return {name: awaited(v, self.flags.get(name), self.dim, steps) for name, v in items}
+
+
+def without_limits(cleaners: dict[str, Cleaner]) -> dict[str, Cleaner]:
+    """Cleaners that convert units, but take no value for impossible."""
+    return {
+        name: replace(cleaner, variable=cleaner.variable.unlimited, doubts=None)
+        for name, cleaner in cleaners.items()
+    }
 
 
 def _clean(cleaner: Cleaner, rows: np.ndarray, is_counted: bool, raw: Tiles) -> Tiles:
@@ -99,22 +107,21 @@ def inputs_of(
     return StepInputs(variables, numbers, dim, flags)
 
 
-def names_kept(store: xr.Dataset) -> list[str]:
-    names = [str(name) for name, array in store.items() if RECENT_DIM in array.dims]
-    return [name.removeprefix(_VALUES) for name in names if name.startswith(_VALUES)]
-
-
 def _along(values: xr.Variable, old: Hashable, new: Hashable) -> xr.Variable:
     dims = [new if dim == old else dim for dim in values.dims]
     return xr.Variable(dims, values.data, values.attrs)
 
 
-def stored_inputs(store: xr.Dataset, names: list[str], dim: Hashable, old: Steps) -> StepInputs:
-    """What `store` kept, of the steps that it still has."""
-    if not (names and set(names) <= set(names_kept(store))):
+def cached_inputs(store: xr.Dataset, names: list[str], dim: Hashable, old: Steps) -> StepInputs:
+    """What `store` has cached, of the steps that it still has."""
+    if RECENT_DIM not in store.dims or any(_VALUES + name not in store for name in names):
         return StepInputs({}, np.zeros(0, np.int32), dim)
     variables, flags = (
-        {n: _along(held(store.variables[p + n]), RECENT_DIM, dim) for n in names if p + n in store}
+        {
+            n: _along(load_if_small(store.variables[p + n]), RECENT_DIM, dim)
+            for n in names
+            if p + n in store
+        }
         for p in (_VALUES, _FLAGS)
     )
     flags = {name: codes.astype(np.float32) for name, codes in flags.items()}
@@ -123,11 +130,11 @@ def stored_inputs(store: xr.Dataset, names: list[str], dim: Hashable, old: Steps
 
 
 def with_inputs(store: xr.Dataset, inputs: StepInputs) -> xr.Dataset:
-    """`store` with `inputs` in place of those that it kept."""
+    """`store` with `inputs` in place of those that it had cached."""
     variables = {}
     for name, values in inputs.variables.items():
-        kept = variables[_VALUES + name] = _along(values, inputs.dim, RECENT_DIM)
-        kept.attrs["long_name"] = f"The latest steps of {name}, for updates"
+        cached = variables[_VALUES + name] = _along(values, inputs.dim, RECENT_DIM)
+        cached.attrs["long_name"] = f"The latest steps of {name}, for updates"
         if name in inputs.flags:
             codes = _along(inputs.flags[name], inputs.dim, RECENT_DIM).fillna(0).astype(np.int8)
             about = {"long_name": f"The quality flags of the latest steps of {name}"}
@@ -138,8 +145,11 @@ def with_inputs(store: xr.Dataset, inputs: StepInputs) -> xr.Dataset:
 
 @dataclass(frozen=True)
 class Comparison:
-    """For each step of one input: the cells with a value in both, with another now, with their
-    first, and with none now; and the sums of the shared ones. `usual` is the mean of all kept."""
+    """One input's new values against the cached ones. `usual` is the mean of all that are cached.
+
+    For each step, the cells are counted that have a value in both (`shared`), another one now
+    (`revised`), their first (`late`) and none now (`withdrawn`). The sums are of the shared.
+    """
 
     usual: float
     shared: np.ndarray
@@ -164,12 +174,12 @@ class Comparison:
         if not (now.chunks or before.chunks) and before.transpose(*now.dims).equals(now):
             return cls(0.0, *np.zeros((6, new.sizes[dim])))  # as in most months
         has_old, has_new = old.notnull(), new.notnull()
-        kept, both = old.where(has_old, 0), has_old & has_new
+        filled, both = old.where(has_old, 0), has_old & has_new
         before, now = old.where(both, 0), new.where(both, 0)
-        is_revised = abs(now - before) > _PACKING * abs(kept).max(skipna=False)
+        is_revised = abs(now - before) > _PACKING * abs(filled).max(skipna=False)
         late, is_gone = has_new & ~has_old & offered, has_old & ~has_new & offered
         is_revised, withdrawn = is_revised | (is_gone & is_rejected), is_gone & ~is_rejected
         *sums, total, cells = by_step(
-            dim, [both, is_revised, late, withdrawn, before, now, kept, has_old]
+            dim, [both, is_revised, late, withdrawn, before, now, filled, has_old]
         )
         return cls(total.sum() / max(cells.sum(), 1), *sums)

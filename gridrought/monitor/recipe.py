@@ -20,8 +20,8 @@ _PATHS = ("locations", "covariates", "elevation")
 @dataclass(frozen=True)
 class StoreRecipe:
     """`reading` has the options for the files, `pet` among them. `inputs` has, for each input,
-    what must not change: its `product`, its `step` in days and the `calibration` of its PET;
-    and, if it was itself fitted, as a merge is, its `fitted_through` and `rewritten_from`.
+    what must not change: its `product` and its `step` in days; and, if it was itself fitted, as a
+    merge is, its `fitted_through` and `rewritten_from`. A merge's products have their `reading`.
 
     `refit` is whether the parameters follow their data, which they saw up to the step numbered
     `fitted_step`. `look_back` is in months. `kept` and `warnings` are as told with the last

@@ -9,29 +9,29 @@ import xarray as xr
 from gridrought.errors import InputError, advice
 from gridrought.indices.fitting import fit_transform
 from gridrought.monitor.index_store import IndexStore, is_fitted
-from gridrought.monitor.joining import Joined, held
+from gridrought.monitor.joining import Joined, load_if_small
 from gridrought.monitor.window import Window
 from gridrought.records.step_status import numbered
 
 
-def can_fit(window: Window) -> bool:
+def _can_fit(window: Window) -> bool:
     """A region's parameters are not those of one cell's data."""
     store = window.store
     return store.index.needs_calibration(list(window.arrays)) and "region" not in store.dataset
 
 
-def spoils_fit(window: Window, joined: Joined) -> np.ndarray:
+def needs_refit(window: Window, joined: Joined) -> np.ndarray:
     """The rows of the calibration period that have changed, if the fit is to follow them."""
     rows = window.spread(joined.differs) | window.is_revised
-    if window.store.stations is None:  # a station that has no fit has none to spoil
+    if window.store.stations is None:  # a station that has no fit is given one in `refitted`
         rows |= window.with_any("late")
-    is_followed = window.store.recipe.refit and can_fit(window)
+    is_followed = window.store.recipe.refit and _can_fit(window)
     return (
         rows & window.changed(joined) & window.store.calibration.holds(window.steps) & is_followed
     )
 
 
-def _cannot(store: IndexStore, step: str, lack: str) -> InputError:
+def _refit_error(store: IndexStore, step: str, lack: str) -> InputError:
     return InputError(
         f"The data of {step} has changed. That is in the calibration period, {store.calibration}, "
         f"so the fit changes too, and for that the data lacks {lack}. Give the whole record, or "
@@ -41,16 +41,16 @@ def _cannot(store: IndexStore, step: str, lack: str) -> InputError:
 
 def refitted(window: Window, joined: Joined) -> tuple[xr.Dataset | None, int]:
     """The store's dataset with the new parameters, if any, and how many cells had others."""
-    store, is_due = window.store, spoils_fit(window, joined)
+    store, is_due = window.store, needs_refit(window, joined)
     dataset = store.dataset
     # Stations are few, so their fits are checked whenever the data allows.
-    if not (is_due.any() or (store.stations is not None and can_fit(window))):
+    if not (is_due.any() or (store.stations is not None and _can_fit(window))):
         return None, 0
-    is_known = np.isin(numbered(store.steps), window.numbers[window.is_given | window.is_kept])
+    is_known = np.isin(numbered(store.steps), window.numbers[window.is_given | window.is_cached])
     if not is_known.all() or window.start:
         if is_due.any():
             first = store.steps.label(int(is_known.argmin()))
-            raise _cannot(store, window.steps[is_due].label(0), f"steps from {first} on")
+            raise _refit_error(store, window.steps[is_due].label(0), f"steps from {first} on")
         return None, 0
     is_seen = xr.DataArray(window.numbers <= (store.recipe.fitted_step or 0), dims=[window.dim])
     options: Any = {
@@ -61,14 +61,17 @@ def refitted(window: Window, joined: Joined) -> tuple[xr.Dataset | None, int]:
         name: dataset[name] for name, value in store.index.options.items() if str(value) == "map"
     }
     index = replace(store.index, **maps)
-    fit = held(fit_transform(index, data, scale=store.scale, with_index=False, **options))
+    fit = load_if_small(fit_transform(index, data, scale=store.scale, with_index=False, **options))
     has_fit = is_fitted(dataset, store.cell_dims)
 
     def in_cell(where: xr.Variable) -> xr.Variable:
-        return held(where.any([dim for dim in where.dims if dim not in has_fit.dims]))
+        return load_if_small(where.any([dim for dim in where.dims if dim not in has_fit.dims]))
 
     names = [name for name in fit if name in dataset and name != "n_invalid"]
-    old, differs = {name: held(dataset.variables[name]) for name in names}, has_fit & False
+    old, differs = (
+        {name: load_if_small(dataset.variables[name]) for name in names},
+        xr.zeros_like(has_fit),
+    )
     for name in (name for name in names if not str(name).startswith(("mean_", "std_"))):
         before, now = old[name], fit.variables[name]
         is_other = (abs(now - before) > 1e-7 * abs(before)) | (now.isnull() != before.isnull())
@@ -76,7 +79,7 @@ def refitted(window: Window, joined: Joined) -> tuple[xr.Dataset | None, int]:
     differs, is_lost = differs & (~has_fit | store.recipe.refit), in_cell(joined.stays)
     in_period = xr.Variable([window.dim], store.calibration.holds(joined.steps))
     if (differs & is_lost & in_cell(joined.changes & in_period)).any():
-        raise _cannot(store, window.steps[is_due].label(0), "values that the store has")
+        raise _refit_error(store, window.steps[is_due].label(0), "values that the store has")
     if not (differs := differs & ~is_lost).any():
         return None, 0
     new = {}

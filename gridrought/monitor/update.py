@@ -190,7 +190,7 @@ def _held_warnings() -> Iterator[list[GridroughtWarning]]:
             warn(message)
 
 
-def _gist(warning: GridroughtWarning) -> set[str]:
+def _sentences(warning: GridroughtWarning) -> set[str]:
     """Its sentences without their numbers, which move with the months."""
     return {re.sub(r"[\d,.]+", "", text) for text in str(warning).split(". ")}
 
@@ -220,9 +220,11 @@ def _run(data: Any, target: Target, request: Request) -> Update:
             )
         report = replace(outcome.report, warnings=tuple(dict.fromkeys(map(str, pending))))
         if not report.changed:  # what was told with the last change is no news
-            pending[:] = [one for one in pending if not _gist(one) <= set(outcome.recipe.warnings)]
+            pending[:] = [
+                one for one in pending if not _sentences(one) <= set(outcome.recipe.warnings)
+            ]
             return report
-        told = sorted({sentence for one in pending for sentence in _gist(one)})
+        told = sorted({sentence for one in pending for sentence in _sentences(one)})
         recipe = replace(outcome.recipe, kept=report.kept, warnings=told)
         dataset = outcome.dataset.assign_attrs(recipe.attrs)
         if old is None:

@@ -1,4 +1,4 @@
-"""The steps that an update looks at: the data laid over the kept inputs, and its index."""
+"""The steps that an update looks at: the data laid over the cached inputs, and its index."""
 
 import functools
 from collections.abc import Hashable
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gridrought.cube.positions import compact
 from gridrought.cube.tally import Sums, judged_now, uncounted
 from gridrought.errors import InputError, listed
 from gridrought.indices.fitting import map_pipeline, restore
 from gridrought.monitor import recent
 from gridrought.monitor.cells import on_grid, on_stations
 from gridrought.monitor.index_store import IndexStore, parameters_in, read_from
-from gridrought.monitor.joining import Joined, by_step, held, join_steps, on_steps
+from gridrought.monitor.joining import Joined, by_step, join_steps, load_if_small, on_steps
 from gridrought.monitor.recent import Comparison, StepInputs
 from gridrought.monitor.search import from_day
 from gridrought.records.provenance import provenance
@@ -27,14 +28,19 @@ from gridrought.records.timeaxis import read_time
 Arrays = dict[str, xr.DataArray]
 
 
-def reached(rows: np.ndarray, steps: int) -> np.ndarray:
+def with_following(rows: np.ndarray, steps: int) -> np.ndarray:
     """`rows`, and the `steps` rows after each.
 
-    >>> reached(np.array([False, True, False, False]), 1).tolist()
+    >>> with_following(np.array([False, True, False, False]), 1).tolist()
     [False, True, True, False]
     """
     at = np.arange(len(rows))
     return at - np.maximum.accumulate(np.where(rows, at, -steps - 1)) <= steps
+
+
+def with_preceding(rows: np.ndarray, steps: int) -> np.ndarray:
+    """`rows`, and the `steps` rows before each."""
+    return with_following(rows[::-1], steps)[::-1]
 
 
 def _what_is_awaited(flags: xr.Variable) -> xr.Variable:
@@ -55,7 +61,7 @@ class _Given:
     series: Record
     inputs: StepInputs
     is_empty: np.ndarray  # for each of its steps, whether some input has no value at all
-    is_first_cut: bool
+    is_first_cut: bool  # its first step is only a part, and is not used
     counts: Sums
 
 
@@ -63,8 +69,9 @@ class _Given:
 class Window:
     """`steps` are unbroken. The index is compared from row `start`; earlier rows fill windows.
 
-    A row may be stored (the index has it), kept (so has its input), and given (the data has it).
-    With `trusts_kept`, the index is taken to stand up to the first row whose input is not the kept.
+    A row may be stored (the store has its index), cached (and its inputs, see `recent`), and given
+    (the data has it). With `trusts_cache`, the stored index is taken to be right up to the first
+    row whose inputs differ from the cached ones.
     """
 
     store: IndexStore
@@ -72,7 +79,7 @@ class Window:
     steps: Steps
     start: int
     allow_gaps: bool
-    trusts_kept: bool = False
+    trusts_cache: bool = False
 
     @property
     def dim(self) -> Hashable:
@@ -91,8 +98,8 @@ class Window:
         with uncounted() as counts, judged_now():
             series = read_from(store, data)
             inputs = recent.inputs_of(series, data, dim, store.max_missing)
-            values = {name: held(one) for name, one in inputs.variables.items()}
-            flags = {name: held(one) for name, one in inputs.flags.items()}
+            values = {name: load_if_small(one) for name, one in inputs.variables.items()}
+            flags = {name: load_if_small(one) for name, one in inputs.flags.items()}
             cells = by_step(dim, (one.notnull() for one in values.values()))
         if others := {d for one in values.values() for d in one.dims} - {dim, *store.cell_dims}:
             raise InputError(f"The data has {listed(others)}; the store is on {store.array.dims}.")
@@ -107,17 +114,17 @@ class Window:
         return _Given(series, inputs, is_empty, bool(is_cut and first > old[0]), counts)
 
     @functools.cached_property
-    def kept(self) -> StepInputs:
+    def cached(self) -> StepInputs:
         store = self.store
-        return recent.stored_inputs(store.dataset, list(self.arrays), self.dim, store.steps)
+        return recent.cached_inputs(store.dataset, list(self.arrays), self.dim, store.steps)
 
     @functools.cached_property
     def is_stored(self) -> np.ndarray:
         return np.isin(self.numbers, numbered(self.store.steps))
 
     @functools.cached_property
-    def is_kept(self) -> np.ndarray:
-        return np.isin(self.numbers, self.kept.numbers)
+    def is_cached(self) -> np.ndarray:
+        return np.isin(self.numbers, self.cached.numbers)
 
     @functools.cached_property
     def is_given(self) -> np.ndarray:
@@ -125,10 +132,10 @@ class Window:
 
     @property
     def is_unknown(self) -> np.ndarray:
-        return self.is_stored & ~self.is_given & ~self.is_kept
+        return self.is_stored & ~self.is_given & ~self.is_cached
 
     def offered(self, rows: np.ndarray) -> xr.Variable:
-        """Where the data speaks, if only with a gap: at `rows`, and the stations that it has."""
+        """What the data covers, if only with a gap: `rows`, and the stations that it has."""
         where = xr.Variable([self.dim], rows)
         if (dim := self.store.stations) is None:
             return where
@@ -137,16 +144,18 @@ class Window:
 
     @functools.cached_property
     def _old(self) -> StepInputs:
-        return self.kept.on(self.numbers if self.is_kept.any() else self.numbers[:0])
+        return self.cached.on(self.numbers if self.is_cached.any() else self.numbers[:0])
 
     @functools.cached_property
     def _new(self) -> StepInputs:
         """What is given. A part of a step does not replace the whole that the store has."""
         inputs = self.given.inputs
         if self.given.is_first_cut:
-            inputs = replace(inputs, numbers=np.r_[0, inputs.numbers[1:]])
+            inputs = replace(inputs, numbers=np.r_[0, inputs.numbers[1:]])  # 0 matches no step
         new, old = inputs.on(self.numbers), self._old
-        for name in () if self.allow_gaps else new.flags.keys() & old.variables.keys():
+        if self.allow_gaps:
+            return new
+        for name in new.flags.keys() & old.variables.keys():
             was_whole = old.variables[name].notnull() & (old.flags.get(name, 0) != PARTIAL)
             is_less = was_whole & (new.flags[name] == PARTIAL)
             new.variables[name] = new.variables[name].where(~is_less)
@@ -157,8 +166,8 @@ class Window:
 
     @functools.cached_property
     def comparisons(self) -> dict[str, Comparison]:
-        """For each input, if the store kept any."""
-        offered, new = self.offered(self.is_given & self.is_kept), self._new.variables
+        """For each input, if the store cached any."""
+        offered, new = self.offered(self.is_given & self.is_cached), self._new.variables
         return {
             name: Comparison.of(old, new[name], offered, self._is_rejected(name), self.dim)
             for name, old in self._old.variables.items()
@@ -181,7 +190,7 @@ class Window:
             new, old = known[name], self._old.variables[name]
             may_blank = self.offered(self.is_given & self.allow_gaps) | self._is_rejected(name)
             is_silent = new.isnull() & ~may_blank
-            is_same = xr.Variable([self.dim], (found.revised + found.late == 0) & self.is_kept)
+            is_same = xr.Variable([self.dim], (found.revised + found.late == 0) & self.is_cached)
             known[name] = new.where(~(is_silent | (new.notnull() & is_same)), old)
             known[name].attrs = new.attrs
             if name in flags or name in self._old.flags:
@@ -192,10 +201,10 @@ class Window:
     @property
     def has_other_flags(self) -> bool:
         """Whether a flag changed, as when the last days of a month arrive and are dry."""
-        is_kept = xr.Variable([self.dim], self.is_kept)
+        is_cached = xr.Variable([self.dim], self.is_cached)
         for name, flags in self.known.flags.items():
             now, before = flags.fillna(0), self._old.flags.get(name, xr.Variable((), 0.0))
-            if (is_kept & (_what_is_awaited(now) != _what_is_awaited(before))).any():
+            if (is_cached & (_what_is_awaited(now) != _what_is_awaited(before))).any():
                 return True
         return False
 
@@ -223,16 +232,16 @@ class Window:
     @functools.cached_property
     def is_compared(self) -> np.ndarray:
         rows = (self.is_stored | self.is_given) & (np.arange(len(self.steps)) >= self.start)
-        if self.trusts_kept:
-            is_other = self.is_revised | self.with_any("late") | (self.is_given & ~self.is_kept)
+        if self.trusts_cache:
+            is_other = self.is_revised | self.with_any("late") | (self.is_given & ~self.is_cached)
             is_other[np.flatnonzero(rows)[-1]] = True
-            rows &= reached(is_other, len(rows))
+            rows &= with_following(is_other, len(rows))
         return rows
 
     @property
     def is_whole(self) -> np.ndarray:
         """The given rows whose windows are known in full."""
-        return self.is_given & ~reached(self.is_unknown, self.store.lead_in)
+        return self.is_given & ~with_following(self.is_unknown, self.store.lead_in)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """`values` of the compared rows, for all rows."""
@@ -259,21 +268,16 @@ class Window:
         first = max(int(rows.argmax()) - self.store.lead_in, 0)
         data = self.data.isel({dim: slice(first, None)})
         pipeline, series, given = restore(data, parameters_in(dataset), dtype)
-        cleaners = {  # the values were judged as they were read
-            key: replace(cleaner, variable=cleaner.variable.unlimited, doubts=None)
-            for key, cleaner in pipeline.cleaners.items()
-        }
-        pipeline = replace(pipeline, cleaners=cleaners)
+        # The values were checked as they were read.
+        pipeline = replace(pipeline, cleaners=recent.without_limits(pipeline.cleaners))
         new = map_pipeline(pipeline, series, pipeline.index_outputs(dim), given)
-        new = new.isel(
-            {dim: slice(-rows.sum(), None) if rows[-rows.sum() :].all() else rows[first:]}
-        )
+        new = new.isel({dim: compact(np.flatnonzero(rows[first:]))})
         may_blank = self.may_blank().isel({dim: rows})
         return join_steps(
-            dataset, held(new.assign_coords(self._labels())), self.steps.freq, may_blank
+            dataset, load_if_small(new.assign_coords(self._labels())), self.steps.freq, may_blank
         )
 
     def changed(self, joined: Joined) -> np.ndarray:
-        """The rows with new or other inputs. Where the store kept none, the index has to tell."""
+        """The rows with new or other inputs. Where the store cached none, the index has to tell."""
         differs = self.spread(joined.differs) | ~self.is_stored
-        return self.is_revised | self.with_any("late") | (self.is_given & ~self.is_kept & differs)
+        return self.is_revised | self.with_any("late") | (self.is_given & ~self.is_cached & differs)
