@@ -25,14 +25,14 @@ from gridrought.monitor.index_store import with_recipe
 from gridrought.monitor.outcome import Update
 from gridrought.records.periods import read_period
 from gridrought.spatial.zones import zone_weights
-from gridrought.study import products
+from gridrought.study import outputs
 from gridrought.study.inputs import StudyInputs
-from gridrought.study.products import StudyIndex
+from gridrought.study.outputs import StudyIndex
 from gridrought.study.schema import Keys, Study, load_study
 
 _MERGE_SETTINGS, _MERGE_MAPS = "gridrought_study_merge", "gridrought_study_merge_maps"
-_PICTURES = {"map": "png", "report": "html"}
-_ANEW = "Run the study with overwrite in place of update, to make it anew."
+_DOCUMENTS = {"map": "png", "report": "html"}
+_USE_OVERWRITE = "Run the study with overwrite in place of update, to make it anew."
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Runner:
         self.study, self.space, self.say = study, space, say
         self.is_update, self.overwrite = update, overwrite or update
         self.indices = {name: StudyIndex.of(study, name) for name in study.sections["index"]}
-        products.refuse_idle_sections(study)
+        outputs.refuse_idle_sections(study)
         with study.within("write"):
             ending = study.sections.get("write", {}).get("format", "nc")
             self.ending = choose("format", ending, ["nc", "zarr", "csv"])
@@ -104,9 +104,9 @@ class Runner:
         names = {"merged": ending} if self.inputs.merging else {}
         for name in self.indices:
             names[name] = ending
-            for kind in products.analyses(study, name):
+            for kind in outputs.analyses(study, name):
                 names[f"{name}_{kind}"] = "csv" if kind == "events" else ending
-        names |= {name: end for name, end in _PICTURES.items() if name in study.sections}
+        names |= {name: end for name, end in _DOCUMENTS.items() if name in study.sections}
         self.done = StudyRun({name: study.folder / f"{name}.{end}" for name, end in names.items()})
         self.gis: list[str] = []
 
@@ -119,7 +119,9 @@ class Runner:
         """Keep the stored calibration. A study that now asks for another index is refused."""
         with open_result(path := self.done.outputs[own.index.name]) as store:
             if differing := _differences(own, store):
-                raise InputError(f"{path} was made with another {listed(differing)}. {_ANEW}")
+                raise InputError(
+                    f"{path} was made with another {listed(differing)}. {_USE_OVERWRITE}"
+                )
             own.fit["calibration"] = store.attrs["calibration"]
 
     def _check_index(self, own: StudyIndex, data: xr.Dataset) -> None:
@@ -130,12 +132,12 @@ class Runner:
         own.inputs = self.inputs.of_index(own.index, own.fit.get("calibration"), data)
         with study.within(f"index.{name}"):
             own.results["index"] = fit_transform(own.index, own.inputs, **own.fit)
-        for kind in products.analyses(study, name):
+        for kind in outputs.analyses(study, name):
             with study.within("events" if kind == "stats" else kind):
                 if kind in ("forecast", "backtest"):
-                    products.analyse(study, own, kind, zones=None)  # pooling trains at the call
-                elif kind not in ("events", *products.OF_BACKTEST):  # which compute at the call
-                    products.analyse(study, own, kind)
+                    outputs.analyse(study, own, kind, zones=None)  # pooling trains at the call
+                elif kind not in ("events", *outputs.OF_BACKTEST):  # which compute at the call
+                    outputs.analyse(study, own, kind)
 
     def check(self) -> None:
         study, merged = self.study, None
@@ -147,26 +149,26 @@ class Runner:
             self._check_index(own, data)
         for section, keys in study.sections.items():
             with study.within(section):
-                own = products.shown(study, self.indices, section)
+                own = outputs.shown(study, self.indices, section)
                 if section == "map":
-                    products.map_field(study, own)
+                    outputs.map_field(study, own)
                 elif section == "report":
-                    products.check_report(study, own)
+                    outputs.check_report(study, own)
                 elif section == "gis":
-                    products.gis_result(study, own, "classes")
-                    for name, ending in products.gis_files(study, own).items():
+                    outputs.gis_result(study, own, "classes")
+                    for name, ending in outputs.gis_files(study, own).items():
                         self.gis.append(name)
                         self.done.outputs[name] = study.folder / f"{name}.{ending}"
                 if isinstance(keys.get("zones"), str):
                     zone_weights(keys["zones"], own.inputs, name_column=keys.get("name_column"))
-        for name, path in products.report_tables(study).items():
+        for name, path in outputs.report_tables(study).items():
             if path in self.done.outputs.values():
                 raise OptionError(f"{study.path}: report.table {name} is another result's name.")
             self.done.outputs[name] = path
         named = [path for paths in study.files.values() for path in paths]
         refuse_replacing([*named, *self.inputs.sources], self.done.outputs.values())
         for name, path in self.done.outputs.items():
-            (check_file if name in _PICTURES else check_target)(path, self.overwrite)
+            (check_file if name in _DOCUMENTS else check_target)(path, self.overwrite)
 
     def _is_due(self, name: str, own: StudyIndex) -> bool:
         """In an update, as for `make`: so a run that was cut short is finished by the next."""
@@ -214,7 +216,9 @@ class Runner:
                 # An older store does not name its maps.
                 stored = store.attrs.get(_MERGE_SETTINGS), store.attrs.get(_MERGE_MAPS, maps)
                 if stored != (settings, maps):
-                    raise InputError(f"The stored merge was not made by this [merge]. {_ANEW}")
+                    raise InputError(
+                        f"The stored merge was not made by this [merge]. {_USE_OVERWRITE}"
+                    )
             return self._extend("merged", keys["products"], gauges=keys.get("gauges"))
         self.say(f"Merging {listed(keys['products'])}")
         merged = gd.merge_products(**keys, with_parameters=self.ending != "csv")
@@ -229,13 +233,11 @@ class Runner:
         for name, own in self.indices.items():
             calibration = own.fit.get("calibration")
             own.inputs = self.inputs.of_index(own.index, calibration, data)
-            names[name] = {
-                f"pet_{name}" if n == "pet" and "pet" in self.study.sections else n: n
-                for n in own.inputs
-            }
-            arrays |= (
-                {} if name in stored else {new: own.inputs[old] for new, old in names[name].items()}
-            )
+            # Each index may have a PET of its own calibration.
+            own_pet = f"pet_{name}" if "pet" in self.study.sections else "pet"
+            names[name] = {own_pet if n == "pet" else n: n for n in own.inputs}
+            if name not in stored:
+                arrays |= {new: own.inputs[old] for new, old in names[name].items()}
         if arrays:
             self.say("Reading the input")
             kept = self.space.keep(xr.Dataset(arrays, attrs=data.attrs))
@@ -257,11 +259,11 @@ class Runner:
                 series = [n for n, array in fitted.items() if "index" in array.attrs]
                 own.results["index"] = self._store(name, fitted, lambda result: result[series])
                 self.say("  " + describe_fits(own.results["index"]))
-        for kind in products.analyses(study, name):
+        for kind in outputs.analyses(study, name):
             with study.within("events" if kind == "stats" else kind):
                 if self._is_due(output := f"{name}_{kind}", own):
                     table = None if kind in ("stats", "trend") else as_table
-                    result = products.analyse(study, own, kind)
+                    result = outputs.analyse(study, own, kind)
                     if kind == "events":  # which no later step reads
                         self._write(output, result)
                     else:
@@ -271,17 +273,17 @@ class Runner:
 
     def _present(self, section: str, name: str) -> None:
         study, path = self.study, self.done.outputs[name]
-        own = products.shown(study, self.indices, section)
-        names = [*(products.report_tables(study) if section == "report" else ()), name]
+        own = outputs.shown(study, self.indices, section)
+        names = [*(outputs.report_tables(study) if section == "report" else ()), name]
         if not any(self._is_due(one, own) for one in names):
             return
         with study.within(section):
             if section == "map":
-                write_file(path, products.draw_map(study, own), self.overwrite)
+                write_file(path, outputs.draw_map(study, own), self.overwrite)
             elif section == "report":
-                products.write_report(study, own, self.inputs.sources, path, self.overwrite)
+                outputs.write_report(study, own, self.inputs.sources, path, self.overwrite)
             else:
-                result, options = products.gis_result(study, own, name)
+                result, options = outputs.gis_result(study, own, name)
                 gd.write(result, path, overwrite=self.overwrite, **options)
         for one in names:
             self._wrote(one)
@@ -297,7 +299,7 @@ class Runner:
             self._compute(own)
         for name in self.gis:
             self._present("gis", name)
-        for name in _PICTURES:
+        for name in _DOCUMENTS:
             if name in self.study.sections:
                 self._present(name, name)
 

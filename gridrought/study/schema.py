@@ -164,8 +164,8 @@ class _Checker:
         prefix = f"{where}." if where else ""
         for key, value in given.items():
             if key not in keys:
-                advice = _MISPLACED.get(key, "") or suggestion(key, keys)
-                self.problems.append(f"{prefix}{key} is not known. {advice}")
+                hint = _MISPLACED.get(key, "") or suggestion(key, keys)
+                self.problems.append(f"{prefix}{key} is not known. {hint}")
                 continue
             value, option = _plain(value), keys[key]
             if value == "none" and option.takes("none"):
