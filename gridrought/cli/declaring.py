@@ -110,7 +110,9 @@ def _parameter(name: str, option: Option, source: OptionsOf, flags: Mapping[str,
     metavar = next((text for kind, text in _METAVARS.items() if option.takes(kind)), "FILE")
     kind: Any = list[str] if option.takes("list", "dict") and not option.takes("path") else str
     if _is_switch(option):
-        kind, shown = bool, shown and declaration.split("/")[not option.default][2:]
+        kind, (on, _, off) = bool, declaration.partition("/")
+        if shown:
+            shown = (on if option.default else off).removeprefix("--")
     details = typer.Option(
         declaration,
         help=help_text(option, flags).replace("[", r"\["),
@@ -138,7 +140,7 @@ def _leaves(group: Callable[..., Any]) -> Iterator[inspect.Parameter]:
             yield parameter
 
 
-def _keep_inputs(inputs: list[str], given: Keywords) -> None:
+def _refuse_replacing(inputs: list[str], given: Keywords) -> None:
     outputs = [given[name] for name in _OUTPUTS if given.get(name)]
     outputs += Path(given["tables"]).expanduser().glob("*.csv") if given.get("tables") else ()
     if any("://" in str(path) or Path(path).expanduser().exists() for path in outputs):
@@ -224,7 +226,7 @@ class Command:
             where = (given.get(name) for name in ("workers", "memory", "scheduler"))
             stack.enter_context(head_start(inputs, *where))
             if "overwrite" in given:  # before any check that would advise it
-                _keep_inputs(inputs, given)
+                _refuse_replacing(inputs, given)
             self.run(**self._arguments(self.run, given, stack))
 
 

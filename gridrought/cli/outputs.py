@@ -77,12 +77,13 @@ class Destination:
             print(f"Left out {listed(left)}: write a .nc or .zarr to have everything.")
         return kept
 
-    def write_and_reopen(self, result: Any) -> Any:
-        """For a summary of a cube, which would else be computed a second time."""
+    def write_for_summary(self, result: Any, options: Mapping[str, Any] | None = None) -> Any:
+        """Write `result`, and return it in a form that a summary need not compute again."""
         from gridrought.io.results import open_result
 
-        self.write(result)
-        return open_result(self.output)
+        result = result if self.is_cube else result.compute()
+        self.write(result, options)
+        return open_result(self.output) if self.is_cube else result
 
     def write_index(self, fitted: Any, name: str | None) -> None:
         """Write an index with its parameters, where they fit, and say how its fits went."""
@@ -90,7 +91,7 @@ class Destination:
         from gridrought.records.timeaxis import dated_dims
 
         if self.is_cube:
-            print(describe_fits(self.write_and_reopen(fitted)))
+            print(describe_fits(self.write_for_summary(fitted)))
             return
         series = [str(n) for n in fitted if set(dated_dims(fitted)) & set(fitted[n].dims)]
 

@@ -10,7 +10,9 @@ from gridrought.errors import ADVICE, OptionError, advised
 from gridrought.signatures import Kind, Option
 
 _WORDS = {"int": "a whole number", "float": "a number", "none": "none", "bool": "true or false"}
-_LITERAL = r"""'[^']*'|"[^"]*"|\{[^{}]*\}|\([^()]*\)|\[[^\[\]]*\]"""
+# A docstring's examples have no single quotes, which there are apostrophes.
+_EXAMPLE = r'"[^"]*"|\{[^{}]*\}|\([^()]*\)|\[[^\[\]]*\]'
+_LITERAL = rf"'[^']*'|{_EXAMPLE}"
 _KEYWORD = re.compile(
     rf"`[^`]*`|(?<![\w(.-])(\w+)=({_LITERAL}|-?\d+(?:\.\d+)?(?:e-?\d+)?|True|False|None|(?=[ .,]))"
 )
@@ -35,6 +37,15 @@ def pairs(flag: str, items: Sequence[str] | None, bare: str | None = None) -> di
         if found.setdefault(name, value) != value:
             raise OptionError(f"{flag} gives both {found[name]} and {value}. Keep one.")
     return found
+
+
+def named_files(items: list[str]) -> dict[str, list[str]]:
+    """The files of each product, from NAME=FILES."""
+    files: dict[str, list[str]] = {}
+    for item in items:
+        ((name, path),) = pairs("The product", [item]).items()
+        files.setdefault(name, []).append(path)
+    return files
 
 
 def _as_kind(text: str, kind: Kind) -> Any:
@@ -129,7 +140,7 @@ def help_text(option: Option, flags: Mapping[str, str]) -> str:
         is_example = isinstance(value, list | tuple | dict) or found[0].startswith('"')
         return spelled(value, option.takes("period")) if is_example else found[0]
 
-    text = re.sub(_LITERAL.partition("|")[2], example, as_command(option.text, flags))
+    text = re.sub(_EXAMPLE, example, as_command(option.text, flags))
     text = re.sub(
         r"`(\w+)`(?! dim)", lambda found: flags.get(found[1], found[1]).split("/")[0], text
     )

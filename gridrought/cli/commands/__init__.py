@@ -1,1 +1,1 @@
-"""One module per group of commands. Each has a Typer `app`, which `cli.main` collects."""
+"""One module per group of commands. `cli.main` imports each, which declares its commands."""

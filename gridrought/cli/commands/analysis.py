@@ -69,7 +69,7 @@ class IndexOrRaw:
         variable = given.get("variables", [None])[-1]
         return StoredIndex(self.files[0], variable, given.get("period"), self.scale).open()
 
-    def open_finely(self) -> "xr.DataArray":
+    def open_for_events(self) -> "xr.DataArray":
         """Raw days stay days unless --freq is given, since the events in months are other ones."""
         if self.of is None or "freq" in self.reading.given:
             return self.open()
@@ -81,28 +81,17 @@ class IndexOrRaw:
 
 def _write_events(events: "xr.Dataset", destination: Destination) -> None:
     if events["end"].chunks and destination.is_cube:
-        events = destination.write_and_reopen(events)
+        events = destination.write_for_summary(events)
     else:
         destination.write(events)
     cut = int((events["cut_end"] | events.get("cut_start", False)).sum())
     print(f"{events.sizes['event']:,} events, of which {cut:,} are cut by a gap or an end.")
 
 
-def _count_findings(result: "xr.Dataset", sign: str) -> None:
+def _tell_significant(result: "xr.Dataset", sign: str) -> None:
     tested, signs = int(result["p_value"].count()), result[sign].where(result["significant"])
     rising, falling = int((signs > 0).sum()), int((signs < 0).sum())
     print(f"Of {tested:,} series, {rising:,} rise and {falling:,} fall significantly.")
-
-
-def _written(
-    result: "xr.Dataset", destination: Destination, options: Keywords | None = None
-) -> "xr.Dataset":
-    """`result` after writing, for a summary that does not compute it again."""
-    from gridrought.io.results import open_result
-
-    result = result if destination.is_cube else result.compute()
-    destination.write(result, options)
-    return open_result(destination.output) if destination.is_cube else result
 
 
 def _each(values: "xr.DataArray", *dims: str) -> Iterator[tuple[str, "xr.DataArray"]]:
@@ -111,7 +100,7 @@ def _each(values: "xr.DataArray", *dims: str) -> Iterator[tuple[str, "xr.DataArr
     for labels in itertools.product(*(values[dim].values for dim in own)):
         place = dict(zip(own, labels, strict=True))
         text = ", ".join(f"{dim.replace('_', ' ')} {label:g}" for dim, label in place.items())
-        yield text and f"At {text}: ", values.sel(place)
+        yield f"At {text}: " if own else "", values.sel(place)
 
 
 def _tell_change(change: "xr.DataArray") -> None:
@@ -145,18 +134,18 @@ command_of_index(ANALYSIS, "normality")
 
 @command(ANALYSIS)
 def drought_stats(data: IndexOrRaw, options: WithThresholds, destination: Destination) -> None:
-    stats = gd.drought_stats(data.open_finely(), **options)
+    stats = gd.drought_stats(data.open_for_events(), **options)
     destination.write(destination.without(stats, ["month"]))
 
 
 @command(ANALYSIS)
 def drought_events(data: IndexOrRaw, options: WithThresholds, destination: Destination) -> None:
-    _write_events(gd.drought_events(data.open_finely(), **options), destination)
+    _write_events(gd.drought_events(data.open_for_events(), **options), destination)
 
 
 @command(ANALYSIS)
 def return_periods(data: IndexOrRaw, options: WithThresholds, destination: Destination) -> None:
-    result = gd.return_periods(data.open_finely(), **options)
+    result = gd.return_periods(data.open_for_events(), **options)
     if options.get("events"):
         return _write_events(result, destination)
     # A table or an image has room for one question.
@@ -168,7 +157,7 @@ def return_periods(data: IndexOrRaw, options: WithThresholds, destination: Desti
 def flash_droughts(data: IndexOrRaw, options: Options, destination: Destination) -> None:
     from gridrought.records.timeaxis import time_dim
 
-    result = gd.flash_droughts(data.open_finely(), **options)
+    result = gd.flash_droughts(data.open_for_events(), **options)
     if options.get("events"):
         return _write_events(result, destination)
     return destination.write(destination.without(result, [time_dim(result)]))
@@ -191,7 +180,7 @@ def compound_events(
 
 @command(ANALYSIS)
 def change(data: IndexOrRaw, options: WithThresholds, destination: Destination) -> None:
-    result = _written(gd.change(data.open_finely(), **options), destination)
+    result = destination.write_for_summary(gd.change(data.open_for_events(), **options))
     _tell_change(result["frequency_change"])
 
 
@@ -200,7 +189,7 @@ def drought_area(index: StoredIndex, options: Options, destination: Destination)
     area = gd.drought_area(index.open(), **options)
     if destination.ends_in(".csv"):  # a column of shares for each class
         area = area["share"].to_dataset("drought_class").merge(area.drop_dims("drought_class"))
-    _tell_area(_written(area, destination, options)["in_drought"])
+    _tell_area(destination.write_for_summary(area, options)["in_drought"])
 
 
 @command(ANALYSIS)
@@ -232,14 +221,14 @@ def track_events(
 def trend(data: IndexOrRaw, options: Options, destination: Destination) -> None:
     result = gd.trend(data.open(), **options).compute()
     destination.write(result)
-    _count_findings(result, "z")
+    _tell_significant(result, "z")
 
 
 @command(ANALYSIS)
 def change_point(data: IndexOrRaw, options: Options, destination: Destination) -> None:
     result = gd.change_point(data.open(), **options).compute()
     destination.write(result)
-    _count_findings(result, "shift")
+    _tell_significant(result, "shift")
 
 
 def _driver(stored: StoredIndex) -> "xr.DataArray":

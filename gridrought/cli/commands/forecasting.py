@@ -119,7 +119,7 @@ def _write(result: Any, destination: Destination) -> Any:
     from gridrought.forecasting.layout import as_columns
 
     if destination.is_cube:
-        return destination.write_and_reopen(result)
+        return destination.write_for_summary(result)
     result = kept(result)
     destination.write(as_columns(result))
     return result
@@ -289,7 +289,7 @@ def leakage(
     needs = make_index(options.get("index", "spi"), **of_index).inputs
     audit = gd.leakage(reading.open_inputs(files, needs, pet, options), **options | of_index)
     if destination.is_cube:
-        audit = destination.write_and_reopen(audit)
+        audit = destination.write_for_summary(audit)
     else:  # a table or an image has room for the maps alone
         audit = destination.without(audit, set(audit.dims) - set(audit["mad"].dims)).compute()
         destination.write(audit.drop_vars(["overall_mad", "overall_changed"], errors="ignore"))

@@ -18,7 +18,7 @@ from gridrought.cli.inputs import (
 from gridrought.cli.outputs import Destination
 from gridrought.cli.plain import command_of_files, command_of_index
 from gridrought.errors import OptionError
-from gridrought.signatures import index_names
+from gridrought.signatures import index_names, signature_of
 
 _OF_PET = ("spei", "eddi", "petci", "rdi", "palmer")
 
@@ -142,8 +142,9 @@ def blend_indices(
         which: Keywords = {"scale" if part.isdecimal() else "variable": part or None}
         index = StoredIndex(path, **which).open()
         named[name] = index.squeeze("scale") if index.sizes.get("scale") == 1 else index
-    weights, dry_high = options.pop("weights", None), options.pop("dry_high", None)
-    blend, arrays, freq = blend_of(named, weights, dry_high, options.pop("clip", 3.09))
+    defaults = signature_of("blend_indices").defaults
+    weights, dry_high, clip = (options.pop(n, defaults[n]) for n in ("weights", "dry_high", "clip"))
+    blend, arrays, freq = blend_of(named, weights, dry_high, clip)
     destination.write_index(
         fit_transform(blend, cast(Any, arrays), freq=freq, **options), blend.name
     )

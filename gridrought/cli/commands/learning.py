@@ -14,15 +14,17 @@ from gridrought.cli.outputs import Destination, Overwrite, output_option, refuse
 from gridrought.errors import InputError, OptionError
 
 ModelFile = Annotated[str | None, output_option("Save the model here.")]
-Tables = Annotated[str | None, typer.Option(help="A folder for the report's tables, as CSV.")]
-Pet = Annotated[str | None, typer.Option(help="Compute absent PET, as by hargreaves.")]
+TableFolder = Annotated[str | None, typer.Option(help="A folder for the report's tables, as CSV.")]
+AbsentPet = Annotated[str | None, typer.Option(help="Compute absent PET, as by hargreaves.")]
 # A column or a year is named by its text, even if that is a number.
 _READERS = {"time": str, "station": str, "train": lambda text: float(text) if "." in text else text}
-Options = Annotated[Keywords, OptionsOf(readers=_READERS)]
+LearningOptions = Annotated[Keywords, OptionsOf(readers=_READERS)]
 _CLASS_TABLES = ("scores", "per_class", "confusion", "roc")
 
 
-def _keep(model: Any, path: str | None, folder: str | None, tables: dict[str, Any]) -> None:
+def _print_and_save(
+    model: Any, path: str | None, folder: str | None, tables: dict[str, Any]
+) -> None:
     """Print the report, and save what was asked for."""
     print(model)
     if path:
@@ -42,7 +44,7 @@ def _class_tables(model: Any) -> dict[str, Any]:
 @command(LEARNING)
 def select_features(
     examples: Examples,
-    options: Options,
+    options: LearningOptions,
     _computing: Computing,
     output: Annotated[str | None, output_option("A .csv.")] = None,
     overwrite: Overwrite = False,
@@ -57,35 +59,37 @@ def select_features(
 @command(LEARNING)
 def train_classifier(
     examples: Examples,
-    options: Options,
+    options: LearningOptions,
     _computing: Computing,
     output: ModelFile = None,
-    tables: Tables = None,
+    tables: TableFolder = None,
     overwrite: Overwrite = False,
 ) -> None:
     refuse_existing(overwrite, output, tables)
     trained = examples.call(gd.train_classifier, options)
-    _keep(trained, output, tables, {"comparison": trained.comparison} | _class_tables(trained))
+    _print_and_save(
+        trained, output, tables, {"comparison": trained.comparison} | _class_tables(trained)
+    )
 
 
 @command(LEARNING)
 def decision_rules(
     examples: Examples,
-    options: Options,
+    options: LearningOptions,
     _computing: Computing,
     output: ModelFile = None,
-    tables: Tables = None,
+    tables: TableFolder = None,
     overwrite: Overwrite = False,
 ) -> None:
     refuse_existing(overwrite, output, tables)
     rules = examples.call(gd.decision_rules, options)
-    _keep(rules, output, tables, {"rules": rules.table} | _class_tables(rules))
+    _print_and_save(rules, output, tables, {"rules": rules.table} | _class_tables(rules))
 
 
 @command(LEARNING, without=["freq"])
 def integrated_index(
     files: Files,
-    options: Options,
+    options: LearningOptions,
     destination: Destination,
     reading: Reading,
     target: Annotated[
@@ -93,12 +97,12 @@ def integrated_index(
         typer.Option(help="Gauge tables or provider files to compute the target from."),
     ] = None,
     target_index: Annotated[str | None, typer.Option(help="Or a finished index's file.")] = None,
-    pet: Pet = None,
+    pet: AbsentPet = None,
     merge_with: Annotated[
         list[str] | None, typer.Option(help="Another product, to merge against the gauges.")
     ] = None,
     save: Annotated[str | None, typer.Option(help="Save the model here.")] = None,
-    tables: Tables = None,
+    tables: TableFolder = None,
 ) -> None:
     from gridrought.indices.inputs import with_early_pet
 
@@ -117,7 +121,7 @@ def integrated_index(
     goal = open_target(target_index) if target_index else open_other(target) if target else None
     result = gd.integrated_index(data, goal, **options)
     names = ("scores", "zone_scores", "events", "selected", "weights", "targets", "lags")
-    _keep(result, save, tables, {name: getattr(result, name) for name in names})
+    _print_and_save(result, save, tables, {name: getattr(result, name) for name in names})
     destination.write(result.index)
 
 
@@ -126,7 +130,7 @@ def apply_model(
     model: Annotated[str, typer.Argument(help="A saved classifier, rules or integrated index.")],
     features: FeatureFiles,
     destination: Destination,
-    pet: Pet = None,
+    pet: AbsentPet = None,
 ) -> None:
     """Map a saved model over cubes, or add its classes to a table."""
     from gridrought.indices.inputs import with_early_pet

@@ -10,20 +10,11 @@ from gridrought.cli.cluster import Computing
 from gridrought.cli.declaring import DATA, Keywords, OptionsOf, command
 from gridrought.cli.inputs import Reading
 from gridrought.cli.outputs import Destination, Overwrite, output_option, write
-from gridrought.cli.values import pairs
+from gridrought.cli.values import named_files, pairs
 from gridrought.errors import OptionError, choose
 
 _GAUGES_HELP = "A table of gauges. --variable, --units and the table options apply to it."
 _SHOWN = ["n", "r", "r_squared", "mbe", "mae", "rmse", "nrmse", "kge"]
-
-
-def named_files(items: list[str]) -> dict[str, list[str]]:
-    """The files of each product, from NAME=FILES."""
-    files: dict[str, list[str]] = {}
-    for item in items:
-        ((name, path),) = pairs("The product", [item]).items()
-        files.setdefault(name, []).append(path)
-    return files
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 import gridrought as gd
-from gridrought.cli.commands.merging import named_files
 from gridrought.cli.declaring import DATA, Keywords, OptionsOf, command
 from gridrought.cli.inputs import Files, Reading
 from gridrought.cli.outputs import Destination
+from gridrought.cli.values import named_files
 
 _ROWS_SHOWN = 20
 
@@ -27,8 +27,8 @@ def quality_control(
     from gridrought.io.quality import quality_report
 
     data = reading.open(files)
-    witnesses = {name: gd.open_product(own) for name, own in named_files(products or []).items()}
-    checked = gd.quality_control(data, products=witnesses, **options)
+    opened = {name: gd.open_product(own) for name, own in named_files(products or []).items()}
+    checked = gd.quality_control(data, products=opened, **options)
     destination.write(checked)
     # A cube would be computed twice; its flags are in the output.
     if not any(array.chunks for array in checked.values()):
@@ -39,4 +39,6 @@ def quality_control(
         if changes.empty:
             print("No value was changed or found wrong.")
         else:
-            print(changes.to_string(index=False, max_rows=_ROWS_SHOWN, float_format="%.1f".__mod__))
+            print(
+                changes.to_string(index=False, max_rows=_ROWS_SHOWN, float_format="{:.1f}".format)
+            )

@@ -8,11 +8,10 @@ import typer
 
 import gridrought as gd
 from gridrought.cli.cluster import Computing
-from gridrought.cli.commands.merging import named_files
 from gridrought.cli.declaring import DATA, Keywords, Options, command
 from gridrought.cli.inputs import Files, IndexChanges, Pet, Reading
 from gridrought.cli.outputs import NOTHING_NEW, ONLY_REVISED, output_option
-from gridrought.cli.values import for_command_line
+from gridrought.cli.values import for_command_line, named_files
 from gridrought.errors import GridroughtError
 
 if TYPE_CHECKING:
