@@ -28,6 +28,7 @@ from gridrought.records.inputs import Data, public
 from gridrought.records.options import check_number
 from gridrought.records.periods import MIN_YEARS, PeriodLike
 from gridrought.records.record import over_shared_steps
+from gridrought.records.signs import may_be_negated
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class _Condition:
         """Above zero where it holds, with a row for every step."""
         values = tiles.empty((len(raw[self.name]), len(self.source), LANES))
         runs.centred_means(self.screen.of_series(raw[self.name]), self.source, 1, values)
-        levels, rows = self.threshold.by_step(self.threshold.table(raw, values))
+        table = self.threshold.table(raw, values)
+        levels, rows = self.threshold.by_step(table, values, np.arange(len(self.source)))
         levels = levels[:, rows] if len(rows) else levels
         high, low = (levels, values) if self.sign > 0 else (values, levels)
         return np.subtract(high, low, out=values)
@@ -149,6 +151,11 @@ def compound_events(
             f"The inputs share {len(by_season.years)} years. Give {MIN_YEARS} or more."
         )
     classes, is_reversed = known_scheme(index, scheme), heat.attrs.get("dry") == "high"
+    count(
+        is_reversed and may_be_negated(records["hot"].data),
+        "`hot` was negative when hot and is read so, but it has been through arithmetic, a mask "
+        "or concat. If high is hot now, pass it without its attributes, as `hot.drop_attrs()`.",
+    )
     inputs, core, conditions = dict(shared.arrays), [shared.dim], []
     for name, option, level, own_scheme, sign in [
         ("dry", "threshold", threshold, classes, dry_sign(classes)),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import OwnSteps, about, held_seasons, read_series
+from gridrought.analysis.results import OwnSteps, about, held_seasons, known_steps, read_series
 from gridrought.analysis.thresholds import (
     Threshold,
     ThresholdLike,
@@ -66,8 +66,7 @@ class Series(NamedTuple):
 
     def known(self, cells: np.ndarray) -> np.ndarray:
         """Which steps have a value, with a row for each cell of a mask."""
-        own = self.values.transpose(0, 2, 1)[cells][:, self.source]
-        return ~np.isnan(own) & (self.source >= 0)
+        return known_steps(self.values, self.source, cells)
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,8 @@ class Runs:
             values, source = smoothed, np.arange(len(source))
         table = self.threshold.table(raw, values)
         shortest = raw.get("shortest", np.full((len(values), LANES), float(self.shortest)))
-        return Series(values, source, *self.threshold.by_step(table), shortest), table
+        levels, rows = self.threshold.by_step(table, values, source)
+        return Series(values, source, levels, rows, shortest), table
 
     def _find(self, series: Series, room: int) -> tuple[Tiles, np.ndarray]:
         totals = np.empty((len(runs.TOTALS), len(series.values), LANES))

@@ -8,9 +8,10 @@ from typing import TypeAlias
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import OwnSteps, read_series
+from gridrought.analysis.results import OwnSteps, known_steps, read_series
 from gridrought.cube.bridge import Tiles
 from gridrought.cube.rows import by_rows
+from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, UnitsError, advice, choose, listed
 from gridrought.indices.classes import Scheme, SchemeLike, scheme_of
 from gridrought.indices.seasons import Seasons
@@ -80,13 +81,24 @@ def class_column(scheme: Scheme, peak: np.ndarray) -> xr.Variable:
     return xr.Variable("event", codes, attrs | {"class_scheme": scheme.name})
 
 
+def _interpolated(table: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The rows of `table` at `places`, which wrap. Beside a missing row, the nearest one stands."""
+    before = np.floor(places).astype(np.intp)
+    levels, rest = table.take(before, axis=1, mode="wrap"), (places - before)[:, None]
+    if not rest.any():
+        return levels
+    after = table.take(before + 1, axis=1, mode="wrap")
+    between = levels + rest * (after - levels)
+    return np.where(np.isnan(between), np.where(rest < 0.5, levels, after), between)
+
+
 @dataclass(frozen=True)
 class Threshold:
     """Gives the threshold of tiles as (tiles, steps, LANES), or with one row for all steps.
 
     It starts from a table of levels: the `number`, the input called `name`, or the quantile `share`
     of the steps in each of `groups`. Step t takes row `rows[t]` of that table, which lies between
-    two rows if it is not whole, and is NaN if there is none. `label` says it in a word.
+    two rows if it is not whole. `label` is what results call it, such as -1.0 or "Q80".
     """
 
     label: float | str
@@ -108,16 +120,28 @@ class Threshold:
         group_quantiles(values, groups, self.share, FEWEST_FOR_PERCENTILE, levels)
         return levels
 
-    def by_step(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Levels, and the row of them that each step takes. No rows mean the first for all."""
-        if self.rows is None:
-            return table, np.empty(0, np.intp)
-        places, rows = np.unique(self.rows, return_inverse=True)
-        before = np.nan_to_num(np.floor(places)).astype(np.intp)
-        levels, rest = table.take(before, axis=1, mode="wrap"), (places - before)[:, None]
-        if rest.any():
-            change = table.take(before + 1, axis=1, mode="wrap") - levels
-            levels += np.where(rest == 0, 0, rest * change)
+    def by_step(
+        self, table: np.ndarray, values: np.ndarray, source: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Levels, and the row of them that each step takes. No rows mean the first for all.
+
+        Step t is row `source[t]` of `values`. Cells with a value that has no level are counted.
+        """
+        levels, rows = table, np.empty(0, np.intp)
+        if self.rows is not None:
+            places, rows = np.unique(self.rows, return_inverse=True)
+            levels = _interpolated(table, places)
+        if self.number is None and (cells := np.isnan(levels).any(axis=1)).any():
+            is_missing = np.isnan(levels.transpose(0, 2, 1)[cells])
+            is_missing = is_missing[:, rows] if len(rows) else is_missing
+            reason = ""
+            if self.share is not None:
+                reason = f" ({self.label} needs {FEWEST_FOR_PERCENTILE} values in the calibration)"
+            count(
+                (is_missing & known_steps(values, source, cells)).any(axis=1).sum(),
+                f"Cells whose `{self.name}` is missing for some or all of their values{reason} "
+                "have gaps there: {n}.",
+            )
         return levels, rows
 
 
@@ -216,7 +240,8 @@ def read_threshold(
 
 def refuse_unused(thresholds: list[object], seasons: str, calibration: PeriodLike | None) -> None:
     """Refuse the options of a percentile where there is none."""
-    if (seasons != "month" or calibration is not None) and str not in map(type, thresholds):
+    has_percentile = any(isinstance(threshold, str) for threshold in thresholds)
+    if (seasons != "month" or calibration is not None) and not has_percentile:
         raise OptionError(
             f"`seasons` and `calibration` belong to a percentile. Pass one such as "
             f"{advice(threshold='Q80')}, or drop them."

@@ -91,7 +91,8 @@ def rain_needed(
         The last step whose rain has fallen, such as "2015-06". By default the last complete one.
     calibration : period, optional
         The years, months or dates of the index's fit. By default all up to the origin. If it ends
-        later, every fit sees the record up to its end, so the chance is no longer a true forecast.
+        in a later year or names a later month, every fit sees the record up to its end, so the
+        chance is no longer a true forecast.
 
     Returns
     -------

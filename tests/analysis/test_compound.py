@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -60,3 +62,13 @@ def test_inputs_that_cannot_pair_are_refused(pair):
         gd.compound_events(dry, dated(hot.values, "D"))
     with pytest.raises(gd.InputError, match="share 5 years"):
         gd.compound_events(dry[:60], hot[:60])
+
+
+def test_an_index_of_heat_that_may_have_been_negated_is_told_of():
+    data = gd.sample().isel(lat=3, lon=17)
+    spi, heat = gd.spi(data.pr), gd.standardize(data.tas, dry="high")
+    with warnings.catch_warnings(action="error"):
+        wanted = gd.compound_events(spi, heat.sel(time=slice("1981", None)))
+        assert gd.compound_events(spi, (-heat).drop_attrs()).n_both == wanted.n_both
+    with pytest.warns(gd.GridroughtWarning, match="If high is hot now"):
+        gd.compound_events(spi, -heat)

@@ -146,3 +146,33 @@ def test_a_sequent_events_peak_lies_within_it():
     assert (event.duration, event.volume, event.peak) == (3, 7, 3)
     assert event.peak_time == flow.time[2]
     assert gd.drought_stats(flow, threshold=6, pool="sequent-peak").peak == 3
+
+
+def test_a_station_too_short_for_a_percentile_is_counted():
+    values = np.random.default_rng(0).gamma(3, size=(480, 4))
+    values[:420, 1] = values[:, 2] = np.nan  # five years; none
+    values[np.arange(480) % 12 < 6, 3] = np.nan  # half of every year, which needs no other level
+    flow = dated(values).rename("flow")
+    for analyse in (gd.drought_events, gd.drought_stats, gd.return_periods):
+        with pytest.warns(
+            gd.GridroughtWarning, match=r"`threshold` is missing.*Q80 needs 8.*: 1\."
+        ):
+            analyse(flow, threshold="Q80", min_duration=1)
+    with pytest.warns(gd.GridroughtWarning, match=r"`hot_threshold` is missing.*: 1\."):
+        gd.compound_events(flow, flow, threshold=2)
+    levels = xr.DataArray([np.nan, 2, np.nan, 2], {"station": flow.station})
+    with pytest.warns(gd.GridroughtWarning, match=r"`threshold` is missing.*: 1\."):
+        gd.drought_events(flow, threshold=levels, min_duration=1)
+
+
+def test_a_smooth_percentile_reaches_the_ends_of_a_season(flow):
+    summer = flow[:, 0].where(flow.time.dt.month.isin([6, 7, 8]))
+    options = {"threshold": "Q80", "seasons": "smooth", "min_duration": 1}
+    stats = gd.drought_stats(summer, **options)
+    assert stats.assessed == pytest.approx(summer.notnull().mean().item())
+    june = summer[summer.time.dt.month == 6]
+    early = june[june.time.dt.day <= 15]
+    events = gd.drought_events(summer, **options).to_dataframe()
+    days = pd.DatetimeIndex(np.concatenate(list(map(pd.date_range, events.start, events.end))))
+    in_drought = days[(days.month == 6) & (days.day <= 15)]
+    assert_array_equal(in_drought, early.time[early < np.quantile(june, 0.2)])
