@@ -3,12 +3,12 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import about, signed
+from gridrought.analysis.results import record_attrs, with_provenance
 from gridrought.analysis.thresholds import drought_threshold, dry_sign, known_scheme
 from gridrought.cube.grid import crs_name, find_lat_lon, grid_of
 from gridrought.cube.tally import tallied
@@ -21,7 +21,19 @@ from gridrought.records.record import Record, read_variable
 from gridrought.spatial.zones import Raster, Zones, amount_weights, zone_weights
 
 _BATCH_VALUES = 2**17
-_STATIONS = "n_stations", "n_assessed", "Stations", "1"
+
+
+class _Measure(NamedTuple):
+    """What is summed: the variable by class, that of all classes, and how they are described."""
+
+    by_class: str
+    assessed: str
+    what: str
+    units: str
+
+
+_AREA = _Measure("area", "assessed_area", "Area", "km2")
+_STATIONS = _Measure("n_stations", "n_assessed", "Stations", "1")
 
 
 @dataclass(frozen=True)
@@ -52,28 +64,29 @@ class _ClassSums:
         return out.reshape(*others, *out.shape[1:])
 
 
-def _count_block(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    other_ndim = values.ndim - counts.ndim
-    summed = counts.item()(np.asarray(values), other_ndim)
+def _sum_block(values: np.ndarray, summers: np.ndarray) -> np.ndarray:
+    """`summers` is a block of one element: the `_ClassSums` of these cells."""
+    other_ndim = values.ndim - summers.ndim
+    summed = summers.item()(np.asarray(values), other_ndim)
     return np.expand_dims(summed, tuple(range(other_ndim, values.ndim)))
 
 
-def _count_lazily(values: Any, ndim: int, count: Any, matrix: Any, classes: int) -> Any:
-    """Each chunk counts its own cells, so nothing is rechunked."""
+def _sum_lazily(values: Any, ndim: int, sums_for: Any, matrix: Any, classes: int) -> Any:
+    """Each chunk sums its own cells, so nothing is rechunked."""
     import dask.array as da
     from dask.base import tokenize
 
     cells = np.arange(matrix.shape[1]).reshape(values.shape[-ndim:])
-    counts, by_cell = np.empty(values.numblocks[-ndim:], object), matrix.tocsc()
+    summers, by_cell = np.empty(values.numblocks[-ndim:], object), matrix.tocsc()
     boxes = da.core.slices_from_chunks(values.chunks[-ndim:])
-    for place, box in zip(np.ndindex(counts.shape), boxes, strict=True):
-        counts[place] = count(by_cell[:, cells[box].ravel()].tocsr())
-    token = tokenize(count, values.chunks[-ndim:], matrix.indptr, matrix.indices, matrix.data)
+    for place, box in zip(np.ndindex(summers.shape), boxes, strict=True):
+        summers[place] = sums_for(by_cell[:, cells[box].ravel()].tocsr())
+    token = tokenize(sums_for, values.chunks[-ndim:], matrix.indptr, matrix.indices, matrix.data)
     axes = tuple(f"axis{axis}" for axis in range(values.ndim))
     parts = da.blockwise(
-        _count_block,
+        _sum_block,
         (*axes, "zone", "class"),
-        *(values, axes, da.from_array(counts, 1, name=f"weights-{token}"), axes[-ndim:]),
+        *(values, axes, da.from_array(summers, 1, name=f"weights-{token}"), axes[-ndim:]),
         new_axes={"zone": matrix.shape[0], "class": classes},
         adjust_chunks=dict.fromkeys(axes[-ndim:], 1),
         align_arrays=False,
@@ -83,7 +96,7 @@ def _count_lazily(values: Any, ndim: int, count: Any, matrix: Any, classes: int)
     return parts.sum(axis=tuple(range(values.ndim)[-ndim:]))
 
 
-def _places(record: Record, zones: Zones | None, name_column: str | None) -> tuple[Any, ...]:
+def _cell_weights(record: Record, zones: Zones | None, name_column: str | None) -> tuple[Any, ...]:
     """The dimensions of the places, their weights by zone, the zones' names, and whether in km2."""
     from scipy import sparse
 
@@ -182,18 +195,18 @@ def drought_area(
     record.reserve(["drought_class"] if zones is None else ["drought_class", "zone"])
     data = record.data
     classes, screen, droughts = _classes(data, scheme, threshold)
-    dims, matrix, names, is_area = _places(record, zones, name_column)
-    measures = [("area", "assessed_area", "Area", "km2") if is_area else _STATIONS]
+    dims, matrix, names, is_area = _cell_weights(record, zones, name_column)
+    measures = [_AREA if is_area else _STATIONS]
     if weights is not None:
         amounts, _, units = amount_weights(weights, zones, data, name_column=name_column)
         matrix = sparse.vstack([matrix, amounts], format="csr")
-        measures.append(("weight", "assessed_weight", "Weight", units))
+        measures.append(_Measure("weight", "assessed_weight", "Weight", units))
     values = data.variable.transpose(..., *dims).data
-    count = functools.partial(_ClassSums.of, classes, screen)
+    sums_for = functools.partial(_ClassSums.of, classes, screen)
     if data.chunks:
-        summed = _count_lazily(values, len(dims), count, matrix, len(classes.names))
+        summed = _sum_lazily(values, len(dims), sums_for, matrix, len(classes.names))
     else:
-        summed = count(matrix)(values, values.ndim - len(dims))
+        summed = sums_for(matrix)(values, values.ndim - len(dims))
     others = [dim for dim in data.dims if dim not in dims]
     sizes, rows = {}, 1 if names is None else len(names)
     for n, (part, whole, what, units) in enumerate(measures):
@@ -205,6 +218,7 @@ def drought_area(
         assessed = amount.sum("drought_class", skipna=False)
         sizes[part] = amount.where(assessed > 0), f"{what} in the class", units
         sizes[whole] = assessed, f"{what} with a value", units
+    # Shares are of the last measure, which is the weights if there are any.
     share = amount / assessed.where(assessed > 0)
     in_drought = share[..., np.isin(classes.names, droughts)].sum("drought_class", skipna=False)
     variables = {
@@ -220,5 +234,5 @@ def drought_area(
         {n: (v.dims, v.data, {"long_name": t, "units": u}) for n, (v, t, u) in variables.items()},
         kept,
     )
-    attrs = about(record) | {"class_scheme": classes.name, "threshold": classes.threshold}
-    return signed(result, attrs, data)
+    attrs = record_attrs(record) | {"class_scheme": classes.name, "threshold": classes.threshold}
+    return with_provenance(result, attrs, data)

@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
+from gridrought.analysis.arrays import quantiles
 from gridrought.analysis.events import statistics_of
-from gridrought.analysis.results import described, held_seasons, quantiles, read_series, signed
+from gridrought.analysis.results import described, with_provenance
 from gridrought.analysis.runs import EventOptions, EventSearch, Runs, search_for
-from gridrought.analysis.thresholds import ThresholdLike
+from gridrought.analysis.series import held_seasons, read_series
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.tally import count, uncounted
 from gridrought.errors import InputError, OptionError, advice, listed
-from gridrought.indices.classes import SchemeLike
 from gridrought.records.inputs import Data, public
 from gridrought.records.missing import without_codes
 from gridrought.records.options import check_count, check_list, check_number
@@ -30,7 +31,7 @@ MEASURES = {
     "volume": "volume",
 }
 _PARTS = {"reference": "In the reference period", "future": "In the future", "change": "Change"}
-_FULL_ENOUGH = 0.8  # of a period's steps; with fewer it would stand for other years
+_LEAST_COVERAGE = 0.8  # of a period's steps; with fewer it would stand for other years
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,17 @@ class _Compare:
             runs = replace(self.runs, weights=weights, season=self.runs.season[rows])
             found = runs.statistics(part)
             known = np.nan_to_num(found["assessed"]) * len(series.source)
-            needed = _FULL_ENOUGH * (stop - first)
-            if (is_thin := (known > 0) & (known < needed)).any():  # the record may be of summers
-                is_held = held_seasons(series.known(is_thin), self.runs.season)
-                needed[is_thin] *= is_held.mean(axis=1)
-                is_thin &= known < needed
+            needed = _LEAST_COVERAGE * (stop - first)
+            if (is_sparse := (known > 0) & (known < needed)).any():  # the record may be of summers
+                is_held = held_seasons(series.known(is_sparse), self.runs.season)
+                needed[is_sparse] *= is_held.mean(axis=1)
+                is_sparse &= known < needed
             count(
-                is_thin.sum(), "Series that lack over a fifth of a period were left out of it: {n}."
+                is_sparse.sum(),
+                "Series that lack over a fifth of a period were left out of it: {n}.",
             )
             return {
-                name: np.where(is_thin, np.nan, found[MEASURES[name]]) for name in self.measures
+                name: np.where(is_sparse, np.nan, found[MEASURES[name]]) for name in self.measures
             }
 
         windows = raw["windows"]
@@ -153,22 +155,22 @@ def _warming_windows(
     is_reached = warming.rolling(year=min(window, warming.sizes["year"])).mean() >= level
     first = (is_reached.idxmax("year") - (window - 1)).where(is_reached.any("year"))
     years = search.own.steps.year
-    is_held = (first >= years[0]) & (first + window - 1 <= years[-1])
+    is_covered = (first >= years[0]) & (first + window - 1 <= years[-1])
     # A first window that is warm enough already does not show when the level was passed.
-    is_held &= (first > warming.notnull().idxmax("year")) & (warming.sizes["year"] > window)
-    if not is_held.any():
+    is_covered &= (first > warming.notnull().idxmax("year")) & (warming.sizes["year"] > window)
+    if not is_covered.any():
         raise InputError(
             f"No run passes {listed(levels)} degrees of warming within the years of the index, "
             f"{years[0]} to {years[-1]}. Choose other levels."
         )
-    for value, own in is_held.groupby("warming_level"):
+    for value, own in is_covered.groupby("warming_level"):
         count(
             (~own).sum().item(),
             f"Runs that do not pass {value:g} degrees within the index were left out there: {{n}}.",
         )
-    first = first.where(is_held)
+    first = first.where(is_covered)
     ends = first + xr.DataArray([0, window], dims="window_end")
-    windows = ends.copy(data=np.searchsorted(years, ends.values)).where(is_held)
+    windows = ends.copy(data=np.searchsorted(years, ends.values)).where(is_covered)
     return xr.Dataset({"first_year": first, "windows": windows})
 
 
@@ -220,17 +222,7 @@ def change(
     levels: float | Sequence[float] = LEVELS,
     baseline: PeriodLike | None = PREINDUSTRIAL,
     window: int = 20,
-    threshold: ThresholdLike | None = None,
-    min_duration: int | None = None,
-    rule: str = "threshold",
-    recovery: float | None = None,
-    pool: int | str = 0,
-    pool_volume: float | None = None,
-    smooth: int = 1,
-    side: str = "dry",
-    seasons: str = "month",
-    calibration: PeriodLike | None = None,
-    scheme: SchemeLike | None = None,
+    **options: Unpack[EventOptions],
 ) -> xr.Dataset:
     """The change in the frequency, duration and severity of drought, and how far models agree.
 
@@ -292,12 +284,9 @@ def change(
     if (future is None) == (warming is None):
         raise OptionError(f"Give either {advice(future=(2071, 2100))} or `warming`, and not both.")
     spread = check_number("spread", spread, 0, 1)
-    if isinstance(threshold, str) and calibration is None:
-        calibration = reference
-    details = min_duration, rule, recovery, pool, pool_volume, smooth
-    search = search_for(
-        index, EventOptions(threshold, *details, side, seasons, calibration, scheme)
-    )
+    if isinstance(options["threshold"], str) and options["calibration"] is None:
+        options["calibration"] = reference
+    search = search_for(index, options)
     data, steps = search.record.data, search.own.steps
     if across is not None and (across not in data.dims or across == search.record.dim):
         others = [dim for dim in data.dims if dim != search.record.dim]
@@ -316,12 +305,11 @@ def change(
         by_level, attrs["window"] = {"warming_level": len(degrees)}, window
     seen = max(fitted_through(data.attrs) or "", search.runs.threshold.fitted or "")
     first = int(futures["windows"].min())
-    if first >= before[1] and seen >= steps.label(first):
-        count(
-            1,
-            f"The fit saw the data up to {seen}, so it takes part of the future for normal and "
-            f"hides some of the change. Fit again with {advice(calibration=attrs['reference'])}.",
-        )
+    count(
+        first >= before[1] and seen >= steps.label(first),
+        f"The fit saw the data up to {seen}, so it takes part of the future for normal and "
+        f"hides some of the change. Fit again with {advice(calibration=attrs['reference'])}.",
+    )
     measures = tuple(name for name in MEASURES if name != "volume" or name in search.units)
     compare, outputs = _Compare(search.runs, before, measures), _outputs(search, measures, by_level)
     search.record.reserve([*outputs, "warming_level", "window_end"])
@@ -337,4 +325,6 @@ def change(
             result.coords["first_year"] = (
                 futures["first_year"].drop_attrs().assign_attrs(long_name=text)
             )
-    return signed(result, attrs, *search.inputs.values(), fitted=search.runs.threshold.fitted)
+    return with_provenance(
+        result, attrs, *search.inputs.values(), fitted=search.runs.threshold.fitted
+    )

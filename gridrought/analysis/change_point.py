@@ -6,8 +6,17 @@ import numpy as np
 import xarray as xr
 
 from gridrought.analysis import memory
-from gridrought.analysis.results import about, described, judged, read_series, signed, status_output
-from gridrought.analysis.trend import TOO_SHORT, fewest_values, significant
+from gridrought.analysis.arrays import missing_with
+from gridrought.analysis.results import (
+    described,
+    first_status,
+    record_attrs,
+    status_output,
+    with_provenance,
+)
+from gridrought.analysis.series import read_series
+from gridrought.analysis.significance import significant
+from gridrought.analysis.trend import TOO_SHORT, fewest_values
 from gridrought.cube.bridge import Tiles, map_cells
 from gridrought.errors import choose
 from gridrought.kernels import shifts, tiles
@@ -50,15 +59,15 @@ class _Pettitt:
             p_value = np.maximum(p_value, _TAIL * (p_value / _TAIL) ** _WIDENING)
             found["p_value"] = memory.floored(p_value, n)
         else:
-            rarity = 6 * found["statistic"] ** 2 / np.maximum(n**3 + n**2, 1) + 0 * row
-            found["p_value"] = np.minimum(2 * np.exp(-rarity), 1)
-        found["change_year"] = self.years[np.nan_to_num(row).astype(np.intp)] + 0 * row
+            exponent = 6 * found["statistic"] ** 2 / np.maximum(n**3 + n**2, 1)
+            found["p_value"] = missing_with(np.minimum(2 * np.exp(-exponent), 1), row)
+        found["change_year"] = missing_with(self.years[np.nan_to_num(row).astype(np.intp)], row)
         found["shift"] = found["after"] - found["before"]
-        found["status"] = judged(
+        found["status"] = first_status(
             (Status.NO_DATA, n == 0),
             (Status.CONSTANT, np.isnan(row) & ~np.isnan(found["statistic"])),
             (Status.TOO_FEW_VALUES, np.isnan(found["p_value"])),
-            told=TOO_SHORT,
+            counted=TOO_SHORT,
         )
         return found
 
@@ -134,4 +143,4 @@ def change_point(
     result = map_cells(test, {"data": record.data}, outputs, core=[record.dim])
     result["significant"] = significant(result["p_value"], rate).variable
     attrs = {"method": method, "false_discovery": rate, "references": "Pettitt (1979)"}
-    return signed(result, about(record) | attrs, record.data)
+    return with_provenance(result, record_attrs(record) | attrs, record.data)

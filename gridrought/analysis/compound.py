@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import OwnSteps, about, described, in_months, read_series, signed
+from gridrought.analysis.results import described, record_attrs, with_provenance
+from gridrought.analysis.series import OwnSteps, in_months, read_series
+from gridrought.analysis.significance import significant
 from gridrought.analysis.thresholds import (
     Threshold,
     ThresholdLike,
@@ -16,11 +17,10 @@ from gridrought.analysis.thresholds import (
     read_threshold,
     refuse_unused,
 )
-from gridrought.analysis.trend import significant
 from gridrought.cube.bridge import Tiles, map_cells
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, advice
-from gridrought.indices.classes import SchemeLike, Screen
+from gridrought.indices.classes import Scheme, SchemeLike, Screen
 from gridrought.indices.seasons import Seasons
 from gridrought.kernels import coincidence, runs, tiles
 from gridrought.kernels.simd import LANES
@@ -66,8 +66,8 @@ class _Coincidence:
         coincidence.coincide(self.dry.excess(raw), self.hot.excess(raw), self.slots, totals)
         total = dict(zip(coincidence.TOTALS, totals, strict=True))
         n, both, expected = total["n_valid"], total["n_both"], total["expected"]
-        # Small counts are skewed, and their roots are not.
         years = self.slots.shape[1]
+        # Small counts are skewed, and their roots are not.
         error = np.sqrt(total["variance"] / (4 * expected))
         t = (np.sqrt(np.maximum(both - 0.25, 0)) - np.sqrt(expected)) / error
         return {
@@ -81,6 +81,21 @@ class _Coincidence:
             "n_both": np.where(n > 0, both, np.nan),
             "n_valid": n,
         }
+
+
+def _on_hot_side(threshold: Threshold, is_reversed: bool) -> Threshold:
+    """A percentile is the hottest share also where heat is negative, which `is_reversed` says."""
+    if threshold.share is None:
+        if is_reversed and (threshold.number or 0) > 0:
+            negated = advice(hot_threshold=-float(threshold.label))
+            raise OptionError(f"Heat is negative in this index. Use {negated}.")
+        return threshold
+    hottest = advice(hot_threshold=f"Q{100 * threshold.share:g}")
+    count(
+        threshold.share < 0.5,
+        f"{threshold.label} makes most steps hot. For the hottest ones, pass {hottest}.",
+    )
+    return replace(threshold, share=1 - threshold.share) if is_reversed else threshold
 
 
 @public("dry", "hot", each_along="variable")
@@ -156,28 +171,23 @@ def compound_events(
         "`hot` was negative when hot and is read so, but it has been through arithmetic, a mask "
         "or concat. If high is hot now, pass it without its attributes, as `hot.drop_attrs()`.",
     )
-    inputs, core, conditions = dict(shared.arrays), [shared.dim], []
-    for name, option, level, own_scheme, sign in [
-        ("dry", "threshold", threshold, classes, dry_sign(classes)),
-        ("hot", "hot_threshold", hot_threshold, None, 1 if is_reversed else -1),
-    ]:
+    inputs, core = dict(shared.arrays), [shared.dim]
+
+    def condition(
+        name: str, option: str, level: ThresholdLike | None, own_scheme: Scheme | None, sign: float
+    ) -> _Condition:
         record = replace(shared, arrays={name: shared.arrays[name]})
         own = OwnSteps(steps, shared.stamps, shared.cleaners[name].source, 1)
-        fit: dict[str, Any] = {"seasons": seasons, "calibration": calibration, "name": option}
-        found, given = read_threshold(level, record, own, own_scheme, **fit)
-        if name == "hot" and found.share is not None and found.share < 0.5:
-            hottest = advice(hot_threshold=f"Q{100 * found.share:g}")
-            count(1, f"{found.label} makes most steps hot. For the hottest ones, pass {hottest}.")
-        if name == "hot" and is_reversed and found.share is not None:  # still the hottest share
-            found = replace(found, share=1 - found.share)
-        if name == "hot" and is_reversed and (found.number or 0) > 0:
-            raise OptionError(
-                f"Heat is negative in this index. Use {advice(hot_threshold=-float(found.label))}."
-            )
-        inputs, core = inputs | given.inputs, core + given.core
-        conditions.append(
-            _Condition(name, Screen.of(record.data, own_scheme), own.source, found, sign)
+        found, given = read_threshold(
+            level, record, own, own_scheme, seasons=seasons, calibration=calibration, name=option
         )
+        inputs.update(given.inputs)
+        core.extend(given.core)
+        return _Condition(name, Screen.of(record.data, own_scheme), own.source, found, sign)
+
+    is_dry = condition("dry", "threshold", threshold, classes, dry_sign(classes))
+    is_hot = condition("hot", "hot_threshold", hot_threshold, None, 1 if is_reversed else -1)
+    is_hot = replace(is_hot, threshold=_on_hot_side(is_hot.threshold, is_reversed))
     slots = np.full((by_season.count, len(by_season.years)), -1)
     slots.flat[by_season.slot] = np.where(in_months(steps, months), np.arange(len(steps)), -1)
     outputs = {
@@ -192,11 +202,11 @@ def compound_events(
         "n_valid": described("Steps that have both values", dtype="int32", fill=0),
     }
     shared.reserve([*outputs, "significant"])
-    compute = _Coincidence(conditions[0], conditions[1], slots[(slots >= 0).any(axis=1)])
+    compute = _Coincidence(is_dry, is_hot, slots[(slots >= 0).any(axis=1)])
     result = map_cells(compute, inputs, outputs, core=core)
     result["significant"] = significant(result["p_value"], rate).variable
-    attrs = about(shared) | {c.threshold.name: c.threshold.label for c in conditions}
+    attrs = record_attrs(shared) | {c.threshold.name: c.threshold.label for c in (is_dry, is_hot)}
     attrs["hot"] = str(heat.name or "hot")
     attrs |= {} if months is None else {"months": np.ravel(months)}
-    fitted = conditions[0].threshold.fitted or conditions[1].threshold.fitted
-    return signed(result, attrs, *inputs.values(), fitted=fitted)
+    fitted = is_dry.threshold.fitted or is_hot.threshold.fitted
+    return with_provenance(result, attrs, *inputs.values(), fitted=fitted)

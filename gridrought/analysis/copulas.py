@@ -10,16 +10,17 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gridrought.analysis.arrays import missing_with
 from gridrought.kernels import pairs
 
 Formula: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 TAU_RANGE = 0.01, 0.98
-# A long drought is bound to be severe, so the copulas that join the extremes are favoured.
-_HEAD_START = 0.5  # in log likelihood
+# A long drought is bound to be severe, so upper tail dependence is favoured.
+_UPPER_TAIL_PRIOR = 0.5  # in log likelihood
 # Logs of the factors on 1 - tau that are tried, and how far from 0 they are expected to lie.
-_LOOSENINGS, _USUAL_LOOSENING = (0, 0.25, 0.5, 0.75), 0.3
+_TAU_STEPS, _TAU_STEP_SD = (0, 0.25, 0.5, 0.75), 0.3
 # No family is the true one, so more events than these make the choice among them no surer.
-_SURE_EVENTS = 60
+_MOST_EVENTS = 60
 
 
 def _gumbel_exponent(u: np.ndarray, v: np.ndarray, theta: np.ndarray) -> np.ndarray:
@@ -45,11 +46,11 @@ def _clayton_given(u: np.ndarray, v: np.ndarray, theta: np.ndarray) -> np.ndarra
     return (_clayton(u, v, theta) / v) ** (theta + 1)
 
 
-def _turned_clayton(u: np.ndarray, v: np.ndarray, theta: np.ndarray) -> np.ndarray:
+def _survival_clayton(u: np.ndarray, v: np.ndarray, theta: np.ndarray) -> np.ndarray:
     return u + v - 1 + _clayton(1 - u, 1 - v, theta)
 
 
-def _turned_clayton_given(u: np.ndarray, v: np.ndarray, theta: np.ndarray) -> np.ndarray:
+def _survival_clayton_given(u: np.ndarray, v: np.ndarray, theta: np.ndarray) -> np.ndarray:
     return 1 - _clayton_given(1 - u, 1 - v, theta)
 
 
@@ -87,12 +88,15 @@ def _frank_theta(tau: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Copula:
-    """C(u, v); the chance of at most u `given` v; and the parameter that has a Kendall's tau."""
+    """C(u, v); the chance of at most u `given` v; and the parameter that has a Kendall's tau.
+
+    `has_upper_tail` is whether the largest values of the two stay dependent.
+    """
 
     joint: Formula
     given: Formula
     theta: Callable[[np.ndarray], np.ndarray]
-    joins_extremes: bool
+    has_upper_tail: bool
 
 
 # Stored results number these from 0, so add new ones at the end.
@@ -100,7 +104,7 @@ COPULAS = {
     "gumbel": Copula(_gumbel, _gumbel_given, _gumbel_theta, True),
     "clayton": Copula(_clayton, _clayton_given, _clayton_theta, False),
     "frank": Copula(_frank, _frank_given, _frank_theta, False),
-    "survival_clayton": Copula(_turned_clayton, _turned_clayton_given, _clayton_theta, True),
+    "survival_clayton": Copula(_survival_clayton, _survival_clayton_given, _clayton_theta, True),
 }
 
 
@@ -108,15 +112,15 @@ COPULAS = {
 class CopulaFit:
     """Each cell's copula, by its place in `COPULAS`, and that copula's Kendall's `tau`.
 
-    `sample_tau` is that of the cell's `n` events. If the family was chosen, `rivals` has the best
-    tau of each family, and `odds` how likely that family is.
+    `sample_tau` is that of the cell's `n` events. If the family was chosen, `family_taus` has the
+    best tau of each family, and `odds` how likely that family is.
     """
 
     family: np.ndarray
     tau: np.ndarray
     sample_tau: np.ndarray
     n: np.ndarray
-    rivals: np.ndarray | None = None
+    family_taus: np.ndarray | None = None
     odds: np.ndarray | None = None
 
     @classmethod
@@ -130,38 +134,31 @@ class CopulaFit:
         pairs.concordance(duration, severity, tau, ranks)
         n = np.count_nonzero(~np.isnan(duration), axis=1)
         if name != "best":
-            return cls(list(COPULAS).index(name) + 0 * tau, tau, tau, n)
+            return cls(missing_with(list(COPULAS).index(name), tau), tau, tau, n)
         cells, events = np.nonzero(ranks[2] >= (n - np.maximum(n / 4, 10))[:, None])
         low, high, v = ((ranks[:, cells, events] + 0.5) / (n[cells] + 1)).astype(np.float32)
         ends = np.stack([low, high])
-        taus = (1 - np.outer(np.exp(_LOOSENINGS), 1 - tau)).clip(*TAU_RANGE)
+        taus = (1 - np.outer(np.exp(_TAU_STEPS), 1 - tau)).clip(*TAU_RANGE)
         scores = np.empty((len(COPULAS), *taus.shape))
         for family, copula in enumerate(COPULAS.values()):
-            for place, loosening in enumerate(_LOOSENINGS):
+            for place, step in enumerate(_TAU_STEPS):
                 theta = copula.theta(taus[place]).astype(np.float32)[cells]
                 below, within = copula.given(ends, v, theta)
-                chance = within - below
-                prior = (
-                    _HEAD_START * copula.joins_extremes - (loosening / _USUAL_LOOSENING) ** 2 / 2
-                )
-                scores[family, place] = prior + np.bincount(
-                    cells, np.log(chance.clip(1e-5)), len(n)
-                )
-        rivals = np.take_along_axis(taus, scores.argmax(axis=1), axis=0)
-        trust = np.minimum(_SURE_EVENTS / np.maximum(n, 1), 1)
-        best, odds = (
-            scores.max(axis=1).argmax(axis=0),
-            np.exp((scores.max(axis=1) - scores.max((0, 1))) * trust),
-        )
-        return cls(
-            best + 0 * tau, rivals[best, np.arange(len(n))], tau, n, rivals, odds / sum(odds)
-        )
+                likelihood = np.bincount(cells, np.log((within - below).clip(1e-5)), len(n))
+                prior = _UPPER_TAIL_PRIOR * copula.has_upper_tail - (step / _TAU_STEP_SD) ** 2 / 2
+                scores[family, place] = prior + likelihood
+        family_taus = np.take_along_axis(taus, scores.argmax(axis=1), axis=0)
+        family_scores = scores.max(axis=1)
+        best, tempering = family_scores.argmax(axis=0), np.minimum(_MOST_EVENTS / n.clip(1), 1)
+        odds = np.exp((family_scores - family_scores.max(axis=0)) * tempering)
+        best_tau = family_taus[best, np.arange(len(n))]
+        return cls(missing_with(best, tau), best_tau, tau, n, family_taus, odds / sum(odds))
 
     def others(self) -> Iterator[tuple[np.ndarray, "CopulaFit"]]:
         """Each family that might have been chosen: its probability as (cells, 1), and its fit."""
-        if self.rivals is not None and self.odds is not None:
-            for place, (odds, tau) in enumerate(zip(self.odds, self.rivals, strict=True)):
-                yield odds[:, None], replace(self, family=place + 0 * self.tau, tau=tau)
+        if self.family_taus is not None and self.odds is not None:
+            for place, (odds, tau) in enumerate(zip(self.odds, self.family_taus, strict=True)):
+                yield odds[:, None], replace(self, family=missing_with(place, self.tau), tau=tau)
 
     @property
     def theta(self) -> np.ndarray:

@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import OwnSteps, about, described, read_series, signed
+from gridrought.analysis.arrays import missing_with
+from gridrought.analysis.results import described, record_attrs, with_provenance
+from gridrought.analysis.series import OwnSteps, read_series
 from gridrought.cube.bridge import Tiles, map_cells
 from gridrought.errors import InputError, OptionError, choose
 from gridrought.kernels import correlation
@@ -43,7 +45,7 @@ class _Correlate:
         shape = count, lags, len(self.groups[1]) - 1, LANES
         return np.empty(shape), np.empty(shape)
 
-    def _memory(self, values: np.ndarray) -> np.ndarray:
+    def _autocorrelation(self, values: np.ndarray) -> np.ndarray:
         r, pairs = self._empty(len(values), 1)
         correlation.correlate(values, values, np.array([self.apart]), self.groups, r, pairs)
         return r[:, 0]
@@ -65,13 +67,13 @@ class _Correlate:
         r[pairs < np.maximum(pairs.max(axis=1, keepdims=True) / 2, FEWEST_PAIRS)] = np.nan
         best = np.fmax(_strength(r, self.sign), -2).argmax(axis=1, keepdims=True)
         strongest, n = (np.take_along_axis(values, best, 1)[:, 0] for values in (r, pairs))
-        shared = np.fmax(self._memory(x) * self._memory(y), 0)
-        dof = np.maximum(n * (1 - shared) / (1 + shared) - 2, 1)
+        persistence = np.fmax(self._autocorrelation(x) * self._autocorrelation(y), 0)
+        dof = np.maximum(n * (1 - persistence) / (1 + persistence) - 2, 1)
         t = _strength(strongest, self.sign) * np.sqrt(dof / np.maximum(1 - strongest**2, 1e-30))
         tries = len(self.lags) * (2 if self.sign == "both" else 1)
         return {
             "correlation": r,
-            "best_lag": self.lags[best[:, 0]] + 0 * strongest,
+            "best_lag": missing_with(self.lags[best[:, 0]], strongest),
             "best_correlation": strongest,
             "p_value": np.minimum(stdtr(dof, -t) * tries, 1),
             "n_pairs": n,
@@ -101,23 +103,23 @@ def _shared_steps(driver: Record, response: Record, lags: tuple[int, int]) -> St
     return steps[(steps.key >= min(a.key[0], b.key[0])) & (steps.key <= max(a.key[-1], b.key[-1]))]
 
 
-def _places(record: Record) -> list[Hashable]:
+def _cell_dims(record: Record) -> list[Hashable]:
     return [dim for dim in record.data.dims if dim not in (record.dim, "scale")]
 
 
-def _lone_place(record: Record) -> list[Hashable]:
-    """The dimensions of a single series, which faces every cell of the other whatever its label."""
-    dims = _places(record)
+def _single_series_dims(record: Record) -> list[Hashable]:
+    """The dimensions of a single series, which pairs with every cell whatever its label."""
+    dims = _cell_dims(record)
     return dims if all(record.data.sizes[dim] == 1 for dim in dims) else []
 
 
 def _paired(driver: Record, response: Record) -> dict[str, xr.DataArray]:
-    """Both arrays, with every scale of one facing every scale of the other."""
+    """Both arrays, with every scale of one paired with every scale of the other."""
     x, y = driver.data, response.data
-    if lone := _lone_place(driver):
-        x = x.squeeze(lone, drop=True) if _places(response) else x
-    elif _places(driver):
-        y = y.squeeze(_lone_place(response), drop=True)
+    if lone := _single_series_dims(driver):
+        x = x.squeeze(lone, drop=True) if _cell_dims(response) else x
+    elif _cell_dims(driver):
+        y = y.squeeze(_single_series_dims(response), drop=True)
     if response.dim != driver.dim:
         y = y.drop_vars([driver.dim], errors="ignore").rename({response.dim: driver.dim})
     if "scale" in y.dims:
@@ -215,11 +217,15 @@ def cross_correlation(
     cleaners = tuple(c for record in records for c in record.cleaners_on(steps).values())
     compute = _Correlate(cleaners, lags, groups, apart, by_rank, sign)
     result = map_cells(compute, _paired(first, second), outputs, core=[first.dim])
-    result = result.assign_coords(dict.fromkeys(months, np.arange(1, 13, dtype=np.int32)))
+    if by_month:
+        result.coords["month"] = np.arange(1, 13, dtype=np.int32)
     text = f"{steps.freq.capitalize()}s by which the response follows the driver"
     result.coords["lag"] = "lag", lags.astype(np.int32), {"long_name": text}
     if "scale" in result.dims:
         result["best_scale"] = _best_scale(result, sign).variable
-    names = {"driver": about(first)["variable"], "response": about(second)["variable"]}
+    names = {
+        "driver": record_attrs(first)["variable"],
+        "response": record_attrs(second)["variable"],
+    }
     attrs = names | {"freq": steps.freq, "method": method, "sign": sign}
-    return signed(result, attrs, first.data, second.data)
+    return with_provenance(result, attrs, first.data, second.data)

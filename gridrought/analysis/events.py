@@ -1,28 +1,26 @@
 """Events by run theory: maps of their statistics, and a table of each one."""
 
 import functools
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import described, places, signed, table_columns
-from gridrought.analysis.runs import (
-    SEQUENT_PEAK,
-    EventOptions,
-    EventSearch,
-    Runs,
-    rows_of,
-    search_for,
+from gridrought.analysis.results import (
+    described,
+    event_rows,
+    row_coords,
+    table_columns,
+    with_provenance,
 )
-from gridrought.analysis.thresholds import ThresholdLike, class_column
+from gridrought.analysis.runs import SEQUENT_PEAK, EventOptions, EventSearch, Runs, search_for
+from gridrought.analysis.thresholds import class_column
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.rows import CELL, at_rows, map_rows
 from gridrought.cube.tally import count
 from gridrought.errors import advice
-from gridrought.indices.classes import SchemeLike
 from gridrought.kernels.runs import FIELDS
 from gridrought.records.inputs import Data, public
-from gridrought.records.periods import PeriodLike
 
 _SEVERITY = "the sum of the distances beyond the run level (Yevjevich)"
 _INTENSITY = "severity divided by duration"
@@ -60,18 +58,7 @@ def _statistics(runs: Runs, raw: Tiles) -> Tiles:
 @public("index", each_along="variable")
 def drought_stats(
     index: Data,
-    *,
-    threshold: ThresholdLike | None = None,
-    min_duration: int | None = None,
-    rule: str = "threshold",
-    recovery: float | None = None,
-    pool: int | str = 0,
-    pool_volume: float | None = None,
-    smooth: int = 1,
-    side: str = "dry",
-    seasons: str = "month",
-    calibration: PeriodLike | None = None,
-    scheme: SchemeLike | None = None,
+    **options: Unpack[EventOptions],
 ) -> xr.Dataset:
     """Maps of how many droughts each cell had, and of how long and how bad they were.
 
@@ -112,10 +99,7 @@ def drought_stats(
     >>> float(stats.n_events), float(stats.severity), float(stats.frequency)
     (1.0, 4.0, 0.5)
     """
-    details = min_duration, rule, recovery, pool, pool_volume, smooth
-    search = search_for(
-        index, EventOptions(threshold, *details, side, seasons, calibration, scheme)
-    )
+    search = search_for(index, options)
     outputs, fit = statistics_of(search), search.runs.threshold
     months = {"month": 12} if len(fit.groups) > 1 else {}
     if fit.groups:
@@ -124,19 +108,20 @@ def drought_stats(
     search.record.reserve([*outputs, *months])
     compute = functools.partial(_statistics, search.runs)
     result = map_cells(compute, search.inputs, outputs, core=search.core)
-    result = result.assign_coords(dict.fromkeys(months, np.arange(1, 13, dtype=np.int32)))
-    return signed(result, search.attrs, *search.inputs.values(), fitted=fit.fitted)
+    if months:
+        result.coords["month"] = np.arange(1, 13, dtype=np.int32)
+    return with_provenance(result, search.attrs, *search.inputs.values(), fitted=fit.fitted)
 
 
 def _rows(runs: Runs, raw: Tiles) -> tuple[np.ndarray, Tiles]:
-    return rows_of(runs.events(runs.series(raw)[0])[1])
+    return event_rows(runs.events(runs.series(raw)[0])[1], FIELDS)
 
 
 def event_table(search: EventSearch, field: Tiles) -> xr.Dataset:
     """The labelled table of the FIELDS that `map_rows` found."""
     rows = ("start", "duration", "peak_row", "last")
     first, length, peak_row, last = (field[name].astype(np.int32) for name in rows)
-    stamps, peak = search.own.stamps, np.float32(search.runs.sign) * field["peak"]
+    stamps, peak = search.own.stamps, np.float32(search.runs.rule.sign) * field["peak"]
     step, units, summed = (search.units[name] for name in ("duration", "value", "severity"))
     columns = {
         "start": (at_rows(stamps, first), "First step", None),
@@ -167,25 +152,16 @@ def event_table(search: EventSearch, field: Tiles) -> xr.Dataset:
     variables, data = table_columns("event", columns), search.record.data
     if search.scheme is not None:
         variables["drought_class"] = class_column(search.scheme, peak)
-    coords = places(data, [d for d in data.dims if d != search.record.dim], field[CELL], "event")
+    coords = row_coords(
+        data, [d for d in data.dims if d != search.record.dim], field[CELL], "event"
+    )
     return xr.Dataset(variables, {k: c for k, c in coords.items() if k not in variables})
 
 
 @public("index", each_along="event")
 def drought_events(
     index: Data,
-    *,
-    threshold: ThresholdLike | None = None,
-    min_duration: int | None = None,
-    rule: str = "threshold",
-    recovery: float | None = None,
-    pool: int | str = 0,
-    pool_volume: float | None = None,
-    smooth: int = 1,
-    side: str = "dry",
-    seasons: str = "month",
-    calibration: PeriodLike | None = None,
-    scheme: SchemeLike | None = None,
+    **options: Unpack[EventOptions],
 ) -> xr.Dataset:
     """A table of every drought in every cell, along `event`.
 
@@ -227,10 +203,7 @@ def drought_events(
     >>> events.duration.item(), events.volume.item(), events.volume.units, events.cut_end.item()
     (3, 518400.0, 'm3', True)
     """
-    details = min_duration, rule, recovery, pool, pool_volume, smooth
-    search = search_for(
-        index, EventOptions(threshold, *details, side, seasons, calibration, scheme)
-    )
+    search = search_for(index, options)
     field = map_rows(functools.partial(_rows, search.runs), search.inputs, FIELDS, core=search.core)
     table, fitted = event_table(search, field), search.runs.threshold.fitted
-    return signed(table, search.attrs, *search.inputs.values(), fitted=fitted)
+    return with_provenance(table, search.attrs, *search.inputs.values(), fitted=fitted)

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from gridrought.analysis.arrays import missing_with
 from gridrought.analysis.results import (
-    about,
     described,
-    held_seasons,
-    in_months,
-    places,
-    read_series,
-    signed,
-    steps_per_year,
+    event_rows,
+    record_attrs,
+    row_coords,
     table_columns,
+    with_provenance,
 )
+from gridrought.analysis.series import held_seasons, in_months, read_series, steps_per_year
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.rows import CELL, at_rows, map_rows
 from gridrought.errors import InputError, OptionError, UnitsError, advice, choose
@@ -38,7 +37,10 @@ _SHORTEST = 4  # steps, under either rule
 
 @dataclass(frozen=True)
 class _Flashes:
-    """For tiles. The data's own steps lie at `position`."""
+    """For tiles. The data's own steps lie at `position`.
+
+    `fortnight` is the steps in two weeks under the rule "eddi", and 0 under Yuan's.
+    """
 
     clean: Cleaner
     in_season: np.ndarray
@@ -70,7 +72,7 @@ class _Flashes:
         assessed = np.where(assessed, assessed, np.nan)
         per_year = self.per_year * held_seasons(~np.isnan(stages), self.season).mean(axis=1)
         total = dict(zip(flash.FIELDS, np.nansum(table.astype(float), axis=1).T, strict=True))
-        number = np.count_nonzero(~np.isnan(table[..., 0]), axis=1) + 0 * assessed
+        number = missing_with(np.count_nonzero(~np.isnan(table[..., 0]), axis=1), assessed)
         events = np.where(number > 0, number, np.nan)
         found = {
             "stage": stages[:, self.position] if len(self.position) < stages.shape[1] else stages,
@@ -84,9 +86,8 @@ class _Flashes:
 
     def rows(self, raw: Tiles) -> tuple[np.ndarray, Tiles]:
         table = self._find(raw)[1]
-        is_event = ~np.isnan(table[..., 0])
-        columns = dict(zip(flash.FIELDS, table[is_event].T, strict=True))
-        return is_event.sum(axis=1).reshape(-1, LANES), columns
+        by_tile = table.reshape(len(table) // LANES, LANES, *table.shape[1:])
+        return event_rows(by_tile, flash.FIELDS)
 
 
 def _scores(
@@ -133,7 +134,7 @@ def _table(found: _Flashes, record: Record) -> xr.Dataset:
         "cut_end": (field["cut_end"] > 0, "May have gone on after a gap, season or record", None),
     }
     record.reserve(["event", *columns])
-    coords = places(data, [dim for dim in data.dims if dim != record.dim], field[CELL], "event")
+    coords = row_coords(data, [dim for dim in data.dims if dim != record.dim], field[CELL], "event")
     return xr.Dataset(table_columns("event", columns), coords)
 
 
@@ -227,6 +228,6 @@ def flash_droughts(
         fortnight,
     )
     result = _table(found, record) if events else _maps(found, record)
-    attrs = about(record) | {"rule": rule, "references": RULES[rule]}
+    attrs = record_attrs(record) | {"rule": rule, "references": RULES[rule]}
     attrs |= {} if months is None else {"months": np.ravel(months)}
-    return signed(result, attrs, record.data)
+    return with_provenance(result, attrs, record.data)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridrought.analysis.arrays import missing_with
 from gridrought.kernels import pairs
 
 FEWEST_EVENTS = 10
@@ -15,7 +16,7 @@ class Margin:
 
     `survival[i]` is the share of the `n` events that reach `ordered[i]`, after Kaplan and Meier.
     From the size `start` on, it falls by e for each `scale`, as `n_tail` events show. Events that
-    come more evenly than by chance fix their rate better: as well as `n_by_chance` would.
+    come more evenly than by chance fix their rate better: as `n_effective` random ones would.
     """
 
     ordered: np.ndarray
@@ -24,7 +25,7 @@ class Margin:
     start: np.ndarray
     scale: np.ndarray
     n_tail: np.ndarray
-    n_by_chance: np.ndarray
+    n_effective: np.ndarray
     is_whole: bool
 
     @classmethod
@@ -63,19 +64,17 @@ class Margin:
         ends = n_tail - 1 / 3  # which makes the scale as often too large as too small
         scale = 1 / np.log1p(ends / excess) if is_whole else excess / ends
         is_fitted = (n >= FEWEST_EVENTS) & (n_tail > 2) & (excess > 0)
-        scale, n_by_chance = (
-            np.where(is_fitted, scale, np.nan),
-            n / pairs.dispersion(times, in_tail),
-        )
-        return cls(ordered, survival, n, start, scale, n_tail, n_by_chance, is_whole)
+        scale = np.where(is_fitted, scale, np.nan)
+        n_effective = n / pairs.dispersion(times, in_tail)
+        return cls(ordered, survival, n, start, scale, n_tail, n_effective, is_whole)
 
     @property
-    def _lean(self) -> np.ndarray:
-        """For each `scale` beyond the start: from the skew of the scale's gamma-distributed error.
+    def _skew(self) -> np.ndarray:
+        """The correction for the scale's skewed (gamma) error, for each `scale` beyond the start.
 
         Bounds on whole steps miss as often on each side without it.
         """
-        return (not self.is_whole) / (3 * self.n_tail)
+        return (0 if self.is_whole else 1) / (3 * self.n_tail)
 
     def _counted(self, sizes: np.ndarray) -> np.ndarray:
         below = np.empty(sizes.shape, np.intp)
@@ -83,15 +82,15 @@ class Margin:
         return np.take_along_axis(self.survival, below, 1)
 
     def chance(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The share of events that reach `sizes`, and the standard error and lean of its log.
+        """The share of events that reach `sizes`, and the standard error and skew of its log.
 
-        Both bounds at z standard errors lie lower by z squared times the lean.
+        Both bounds at z standard errors lie lower by z squared times the skew.
         """
         sizes = np.ceil(sizes) if self.is_whole else sizes
         counted = self._counted(np.minimum(sizes, self.start))
         beyond = np.maximum(sizes - self.start, 0) / self.scale
-        variance = 1 / (self.n_by_chance * counted) + beyond**2 / self.n_tail
-        return counted * np.exp(-beyond), np.sqrt(variance), beyond * self._lean
+        variance = 1 / (self.n_effective * counted) + beyond**2 / self.n_tail
+        return counted * np.exp(-beyond), np.sqrt(variance), beyond * self._skew
 
     def levels(self, chance: np.ndarray, z: float) -> list[np.ndarray]:
         """The size that a share `chance` of events reach, and its bounds at `z` standard errors.
@@ -100,14 +99,14 @@ class Margin:
         """
         at_start = self._counted(self.start)
         drop = np.log(at_start / chance)
-        leaning = 1 + z**2 * self._lean
-        a, b = (z / leaning) ** 2 / self.n_tail, z**2 / (self.n_by_chance * at_start)
-        # In the tail, a bound times `leaning` solves (x - drop)^2 = b + a x^2, as in `chance`.
+        stretch = 1 + z**2 * self._skew
+        a, b = (z / stretch) ** 2 / self.n_tail, z**2 / (self.n_effective * at_start)
+        # In the tail, a bound times `stretch` solves (x - drop)^2 = b + a x^2, as in `chance`.
         root = np.sqrt(a * drop**2 + b * (1 - a))
         in_tail = [(drop**2 - b) / (drop + root), np.where(a < 1, (drop + root) / (1 - a), np.inf)]
-        reach = z / np.sqrt(self.n_by_chance * chance)
-        low = np.where(drop > np.sqrt(b), in_tail[0] / leaning, np.minimum(drop - reach, 0))
-        high = np.where(drop > -np.sqrt(b), in_tail[1] / leaning, np.minimum(drop + reach, 0))
+        reach = z / np.sqrt(self.n_effective * chance)
+        low = np.where(drop > np.sqrt(b), in_tail[0] / stretch, np.minimum(drop - reach, 0))
+        high = np.where(drop > -np.sqrt(b), in_tail[1] / stretch, np.minimum(drop + reach, 0))
         return np.split(self._size(at_start, np.hstack([drop, low, high])), 3, axis=1)
 
     def _size(self, at_start: np.ndarray, drop: np.ndarray) -> np.ndarray:
@@ -118,5 +117,5 @@ class Margin:
         pairs.count_below(-self.survival, -chance, place)
         counted = self.ordered[cells, (place[cells, asked] - 1).clip(0, self.n[cells, 0] - 1)]
         is_too_often = chance[cells, asked] > 1 + 1e-9  # not every such period has an event
-        found[cells, asked] = np.where(is_too_often, 0, counted) + 0 * self.scale[cells, 0]
+        found[cells, asked] = missing_with(np.where(is_too_often, 0, counted), self.scale[cells, 0])
         return found

@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 from numpy.polynomial.polynomial import polyval
 
-from gridrought.analysis.results import about, described, read_series, signed
+from gridrought.analysis.results import described, record_attrs, with_provenance
+from gridrought.analysis.series import read_series
 from gridrought.cube.bridge import Tiles, map_cells
 from gridrought.indices.seasons import Seasons
 from gridrought.kernels import tiles
@@ -154,4 +155,4 @@ def normality(index: Data, *, alpha: float = 0.05, by_season: bool = False) -> x
     result = map_cells(tests, {"index": record.data}, outputs, core=[record.dim])
     if by_season:
         result.coords[seasons.dim] = np.arange(1, seasons.count + 1, dtype=np.int32)
-    return signed(result, about(record) | {"alpha": alpha}, record.data)
+    return with_provenance(result, record_attrs(record) | {"alpha": alpha}, record.data)

@@ -21,7 +21,7 @@ class Patches(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finder:
+class PatchFinder:
     """`cells` and `rule` are those of `find_patches`."""
 
     cells: np.ndarray
@@ -48,30 +48,32 @@ class Finder:
     def block(self, maps: np.ndarray) -> tuple[Patches, np.ndarray, np.ndarray]:
         """The patches of (time, rows, columns), and the labels of its first map and its last."""
         fields: list[np.ndarray] = []
-        ends: list[np.ndarray] = []
+        first = last = np.empty(0, np.int32)
         counts, overlaps, total = [], [np.empty((0, 3))], 0
         for count, labels, own in self.each_map(maps):
-            if ends:
+            if fields:
                 first_numbers = np.array([total - len(fields[-1]), total, 0])
-                overlaps.append(self.overlaps(ends[1], labels) + first_numbers)
-            ends, total = [ends[0] if ends else labels, labels], total + len(own)
+                overlaps.append(self.overlaps(last, labels) + first_numbers)
+            else:
+                first = labels
+            last, total = labels, total + len(own)
             counts.append(count)
             fields.append(own)
         found = Patches(np.array(counts), np.concatenate(fields), np.concatenate(overlaps))
-        return found, ends[0], ends[1]
+        return found, first, last
 
     @uncounted()
-    def paint(self, maps: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    def label(self, maps: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """`maps` with each patch replaced by its one of `numbers`, and the rest by 0."""
-        painted, total = np.empty(maps.shape, np.int32), 0
-        for out, (_, labels, own) in zip(painted, self.each_map(maps), strict=True):
+        labelled, total = np.empty(maps.shape, np.int32), 0
+        for out, (_, labels, own) in zip(labelled, self.each_map(maps), strict=True):
             out[:] = np.r_[0, numbers[total : total + len(own)]][labels].reshape(out.shape)
             total += len(own)
-        return painted
+        return labelled
 
 
-def whole_maps(values: Any) -> Any:
-    """(..., time, rows, columns) as one run of maps; under Dask, in blocks of whole maps."""
+def stacked_maps(values: Any) -> Any:
+    """(..., time, rows, columns) as one stack of maps; under Dask, in blocks of whole maps."""
     if isinstance(values, np.ndarray):
         return values.reshape(-1, *values.shape[-2:])
     import dask.array as da
@@ -84,37 +86,39 @@ def whole_maps(values: Any) -> Any:
     return da.concatenate([values[place] for place in np.ndindex(values.shape[:-3])])
 
 
-def find_all(finder: Finder, maps: Any) -> Patches:
-    """The patches of `whole_maps`. Blocks are labelled on their own, then joined at their ends."""
+def find_all(finder: PatchFinder, maps: Any) -> Patches:
+    """The patches of `stacked_maps`. Blocks are labelled apart, then joined at their ends."""
     if isinstance(maps, np.ndarray):
         return finder.block(maps)[0]
     import dask
 
     shared = dask.delayed(finder, traverse=False)
-    blocks = [dask.delayed(Finder.block)(shared, block) for block in maps.to_delayed().ravel()]
+    blocks = [dask.delayed(PatchFinder.block)(shared, block) for block in maps.to_delayed().ravel()]
     seams = [
-        dask.delayed(Finder.overlaps)(shared, a[2], b[1]) for a, b in itertools.pairwise(blocks)
+        dask.delayed(PatchFinder.overlaps)(shared, a[2], b[1])
+        for a, b in itertools.pairwise(blocks)
     ]
     parts, seams = dask.compute([block[0] for block in blocks], seams)
     firsts = np.cumsum([0, *(len(part.fields) for part in parts)])
     overlaps = [part.overlaps + np.array([n, n, 0]) for part, n in zip(parts, firsts, strict=False)]
     for seam, before, first in zip(seams, parts, firsts[1:], strict=False):
         overlaps.append(seam + np.array([first - max(before.counts[-1], 0), first, 0]))
-    counts, fields = (np.concatenate([part[field] for part in parts]) for field in (0, 1))
+    counts = np.concatenate([part.counts for part in parts])
+    fields = np.concatenate([part.fields for part in parts])
     return Patches(counts, fields, np.concatenate(overlaps))
 
 
-def paint_all(finder: Finder, maps: Any, patches: Patches, numbers: np.ndarray) -> Any:
-    """As `Finder.paint`, lazily for Dask."""
+def label_all(finder: PatchFinder, maps: Any, patches: Patches, numbers: np.ndarray) -> Any:
+    """As `PatchFinder.label`, lazily for Dask."""
     if isinstance(maps, np.ndarray):
-        return finder.paint(maps, numbers)
+        return finder.label(maps, numbers)
     import dask
     import dask.array as da
 
     shared = dask.delayed(finder, traverse=False)
     ends = np.cumsum(np.maximum(patches.counts, 0))[np.cumsum(maps.chunks[0]) - 1]
     pieces = zip(maps.to_delayed().ravel(), np.split(numbers, ends), maps.chunks[0], strict=False)
-    paint = dask.delayed(Finder.paint)
+    label = dask.delayed(PatchFinder.label)
     return da.concatenate(
-        [da.from_delayed(paint(shared, *piece), (n, *maps.shape[1:]), "i4") for *piece, n in pieces]
+        [da.from_delayed(label(shared, *piece), (n, *maps.shape[1:]), "i4") for *piece, n in pieces]
     )

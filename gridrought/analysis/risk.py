@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -12,29 +13,27 @@ from gridrought.analysis.events import event_table
 from gridrought.analysis.margins import FEWEST_EVENTS, Margin
 from gridrought.analysis.results import (
     described,
-    held_seasons,
-    judged,
-    signed,
+    event_rows,
+    first_status,
     status_output,
     table_columns,
+    with_provenance,
 )
-from gridrought.analysis.runs import EventOptions, EventSearch, Runs, Series, rows_of, search_for
-from gridrought.analysis.thresholds import ThresholdLike
+from gridrought.analysis.runs import EventOptions, EventSearch, Runs, Series, search_for
+from gridrought.analysis.series import held_seasons
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.rows import map_rows
 from gridrought.cube.tally import count
 from gridrought.errors import OptionError, advice, choose
-from gridrought.indices.classes import SchemeLike
 from gridrought.kernels import runs, tiles
 from gridrought.kernels.status import Status
 from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import check_list, check_number
-from gridrought.records.periods import PeriodLike
 
 PERIODS, LENGTHS = (5, 10, 25, 50, 100), (1, 3, 6, 12)
-_ENDS = {"": "", "_low": "Lower bound: ", "_high": "Upper bound: "}
-_PERIODS = {
+_BOUNDS = {"": "", "_low": "Lower bound: ", "_high": "Upper bound: "}
+_PERIOD_KINDS = {
     "period_duration": "as long",
     "period_severity": "as severe",
     "period_both": "both as long and as severe",
@@ -51,16 +50,18 @@ _SEASONAL = (
 )
 
 
-def _with_ends(name: str, values: Iterable[np.ndarray]) -> Tiles:
-    return {name + end: own for end, own in zip(_ENDS, values, strict=True)}
+def _with_bounds(name: str, values: Iterable[np.ndarray]) -> Tiles:
+    return {name + end: own for end, own in zip(_BOUNDS, values, strict=True)}
 
 
-def _end_with_seasons(found: Runs, series: Series, table: np.ndarray, cells: np.ndarray) -> None:
+def _end_with_seasons(
+    definition: Runs, series: Series, table: np.ndarray, cells: np.ndarray
+) -> None:
     """In `cells`, an event that meets a season which they never have is whole, and not cut."""
-    is_held, events = held_seasons(series.known(cells), found.season), table[cells]
-    place, seasons = np.unique(found.season, return_inverse=True)[1], is_held.shape[1]
-    *_, pause, _, is_sequent = found.rule
-    near = 1 if is_sequent else min(int(pause) + 1, seasons)  # as `find_runs` judges a start
+    is_held, events = held_seasons(series.known(cells), definition.season), table[cells]
+    place, seasons = np.unique(definition.season, return_inverse=True)[1], is_held.shape[1]
+    # As `find_runs` judges a start.
+    near = 1 if definition.rule.is_sequent else min(int(definition.rule.longest_pause) + 1, seasons)
     for flag, step, shifts in [("cut_start", "start", range(-near, 0)), ("cut_end", "last", [1])]:
         own = place[np.nan_to_num(events[..., runs.FIELDS.index(step)]).astype(np.intp)]
         for shift in shifts:
@@ -69,20 +70,21 @@ def _end_with_seasons(found: Runs, series: Series, table: np.ndarray, cells: np.
     table[cells] = events
 
 
-class _Fit:
+class _EventFit:
     """The events of some tiles as (cells, events), with their margins and their copula."""
 
-    def __init__(self, found: Runs, series: Series, copula: str) -> None:
-        totals, self.table = found.events(series)
+    def __init__(self, definition: Runs, series: Series, copula: str) -> None:
+        totals, self.table = definition.events(series)
         if (is_seasonal := totals["share_of_year"] < 1).any():
-            _end_with_seasons(found, series, self.table, is_seasonal)
+            _end_with_seasons(definition, series, self.table, is_seasonal)
             count(is_seasonal.sum(), _SEASONAL)
-        in_season = np.ceil(totals["share_of_year"] * found.steps_per_year - 0.5)
+        in_season = np.ceil(totals["share_of_year"] * definition.steps_per_year - 0.5)
         self.longest = np.where(is_seasonal, in_season, np.inf).reshape(-1, 1)
         fields = self.table.reshape(-1, *self.table.shape[2:]).astype(np.float64)
         field = dict(zip(runs.FIELDS, np.moveaxis(fields, -1, 0), strict=True))
         self.timing = field["start"], field["cut_start"] > 0, field["cut_end"] > 0
-        self.sizes = field["duration"], field["severity" if found.weights is None else "volume"]
+        has_volume = definition.weights is not None
+        self.sizes = field["duration"], field["volume" if has_volume else "severity"]
         self.duration = Margin.fit(self.sizes[0], *self.timing, is_whole=True)
         self.severity = Margin.fit(self.sizes[1], *self.timing)
         is_cut = np.logical_or(*self.timing[1:])
@@ -90,39 +92,43 @@ class _Fit:
         self.dependence = CopulaFit.fit(duration, severity, copula)
         years = totals["years"].reshape(-1, 1)
         self.interval = years / np.where(self.duration.n > 0, self.duration.n, np.nan)
-        self.status = judged(
+        self.status = first_status(
             (Status.NO_DATA, years == 0),
             (Status.TOO_FEW_VALUES, self.duration.n < FEWEST_EVENTS),
             (Status.FIT_FAILED, np.isnan(self.duration.scale + self.severity.scale)),
-            told=_UNFITTED,
+            counted=_UNFITTED,
         )
 
     def periods(self, duration: np.ndarray, severity: np.ndarray, z: float) -> Tiles:
-        """Each of `_PERIODS` with its bounds, for sizes (cells, n)."""
-        a, a_error, a_lean = self.duration.chance(duration)
-        b, b_error, b_lean = self.severity.chance(severity)
+        """Each of `_PERIOD_KINDS` with its bounds, for sizes (cells, n)."""
+        a, a_error, a_skew = self.duration.chance(duration)
+        b, b_error, b_skew = self.severity.chance(severity)
         copula, step = self.dependence, 0.1
 
-        def joined(a: np.ndarray, b: np.ndarray, copula: CopulaFit) -> np.ndarray:
+        def log_chances(a: np.ndarray, b: np.ndarray, copula: CopulaFit) -> np.ndarray:
+            """Of both, and of either."""
             both = copula.both(a, b)
             return np.log([both, a + b - both])
 
-        logs = joined(a, b, copula)
-        of_a = (logs - joined(a * np.exp(-step), b, copula)) / step
-        of_b = (logs - joined(a, b * np.exp(-step), copula)) / step
+        logs = log_chances(a, b, copula)
+        # Elasticities of the joint chances to each margin, by finite differences.
+        of_a = (logs - log_chances(a * np.exp(-step), b, copula)) / step
+        of_b = (logs - log_chances(a, b * np.exp(-step), copula)) / step
         weaker = replace(copula, tau=copula.tau - (1 - copula.tau**2) / np.sqrt(copula.n))
         # The margins share the error of the number of events, and the rest is taken to add up.
-        shared = 1 / self.duration.n_by_chance
+        shared = 1 / self.duration.n_effective
         a_own, b_own = (np.sqrt(np.maximum(own**2 - shared, 0)) for own in (a_error, b_error))
-        of_copula = (logs - joined(a, b, weaker)) ** 2
-        of_copula += sum(odds * (logs - joined(a, b, own)) ** 2 for odds, own in copula.others())
+        of_copula = (logs - log_chances(a, b, weaker)) ** 2
+        of_copula += sum(
+            odds * (logs - log_chances(a, b, own)) ** 2 for odds, own in copula.others()
+        )
         error = np.sqrt(shared + (of_a * a_own + of_b * b_own) ** 2 + of_copula)
         found: Tiles = {}
         chances, errors = (a, b, *np.exp(logs)), (a_error, b_error, *error)
-        leans = a_lean, b_lean, *(of_a * a_lean + of_b * b_lean)
-        for name, chance, own, lean in zip(_PERIODS, chances, errors, leans, strict=True):
-            factors = (np.exp(side * (own + side * lean)) for side in (0, -z, z))
-            found |= _with_ends(name, [self.interval / chance * factor for factor in factors])
+        skews = a_skew, b_skew, *(of_a * a_skew + of_b * b_skew)
+        for name, chance, own, skew in zip(_PERIOD_KINDS, chances, errors, skews, strict=True):
+            factors = (np.exp(side * (own + side * skew)) for side in (0, -z, z))
+            found |= _with_bounds(name, [self.interval / chance * factor for factor in factors])
         return found
 
 
@@ -130,20 +136,18 @@ class _Fit:
 class _Risk:
     """For tiles. `design` is the durations and severities asked about, of which one may be NaN."""
 
-    found: Runs
+    definition: Runs
     copula: str
     z: float
     periods: np.ndarray
     lengths: np.ndarray
     design: np.ndarray | None
 
-    def _curves(self, fit: _Fit, series: Series, chance: np.ndarray) -> list[np.ndarray]:
+    def _curves(self, fit: _EventFit, series: Series, chance: np.ndarray) -> list[np.ndarray]:
         """(cells, periods, lengths), and its bounds."""
         worst = np.full((len(self.lengths), *fit.table.shape[:-1]), np.nan)
-        found = self.found
-        runs.worst_stretches(
-            tuple(series), found.weights, found.sign, fit.table, self.lengths, worst
-        )
+        weights, sign = self.definition.weights, self.definition.rule.sign
+        runs.worst_stretches(tuple(series), weights, sign, fit.table, self.lengths, worst)
         # Within a fixed length the tail is lighter than exponential, so only its top is fitted.
         margins = (Margin.fit(own.reshape(len(chance), -1), *fit.timing, tail=0) for own in worst)
         curves = np.stack([margin.levels(chance, self.z) for margin in margins], axis=-1)
@@ -152,19 +156,20 @@ class _Risk:
 
     @np.errstate(all="ignore")  # cells without events
     def maps(self, raw: Tiles) -> Tiles:
-        series = self.found.series(raw)[0]
-        fit = _Fit(self.found, series, self.copula)
-        chance, is_fitted = fit.interval / self.periods, np.where(fit.status[:, 0], np.nan, 1)
+        series = self.definition.series(raw)[0]
+        fit = _EventFit(self.definition, series, self.copula)
+        chance, is_fitted = fit.interval / self.periods, fit.status[:, 0] == Status.OK
+        durations = np.minimum(fit.duration.levels(chance, self.z), fit.longest)
         found = {
             "n_events": fit.duration.n,
             "interval": fit.interval,
-            "copula": fit.dependence.family * is_fitted,
-            "theta": fit.dependence.theta * is_fitted,
-            "tau": fit.dependence.sample_tau * is_fitted,
+            "copula": np.where(is_fitted, fit.dependence.family, np.nan),
+            "theta": np.where(is_fitted, fit.dependence.theta, np.nan),
+            "tau": np.where(is_fitted, fit.dependence.sample_tau, np.nan),
             "status": fit.status,
-            **_with_ends("duration", np.minimum(fit.duration.levels(chance, self.z), fit.longest)),
-            **_with_ends("severity", fit.severity.levels(chance, self.z)),
-            **_with_ends("curve", self._curves(fit, series, chance)),
+            **_with_bounds("duration", durations),
+            **_with_bounds("severity", fit.severity.levels(chance, self.z)),
+            **_with_bounds("curve", self._curves(fit, series, chance)),
         }
         if self.design is not None:
             duration, severity = (np.tile(size, (len(chance), 1)) for size in self.design)
@@ -173,8 +178,8 @@ class _Risk:
 
     @np.errstate(all="ignore")
     def rows(self, raw: Tiles) -> tuple[np.ndarray, Tiles]:
-        fit = _Fit(self.found, self.found.series(raw)[0], self.copula)
-        (counts, columns), is_event = rows_of(fit.table), ~np.isnan(fit.sizes[0])
+        fit = _EventFit(self.definition, self.definition.series(raw)[0], self.copula)
+        (counts, columns), is_event = event_rows(fit.table, runs.FIELDS), ~np.isnan(fit.sizes[0])
         found = fit.periods(*fit.sizes, self.z) | {"copula": fit.dependence.family[:, None]}
         for name, values in found.items():
             columns[name] = np.broadcast_to(values, is_event.shape)[is_event].astype(np.float32)
@@ -183,9 +188,9 @@ class _Risk:
 
 def _period_texts(names: Sequence[str]) -> dict[str, str]:
     return {
-        name + end: f"{bound}Mean time between events that are at least {_PERIODS[name]}"
+        name + end: f"{bound}Mean time between events that are at least {_PERIOD_KINDS[name]}"
         for name in names
-        for end, bound in _ENDS.items()
+        for end, bound in _BOUNDS.items()
     }
 
 
@@ -194,7 +199,7 @@ def _copula_attrs() -> dict[str, object]:
 
 
 def _table(risk: _Risk, search: EventSearch) -> xr.Dataset:
-    texts = _period_texts(list(_PERIODS))
+    texts = _period_texts(list(_PERIOD_KINDS))
     field = map_rows(risk.rows, search.inputs, [*runs.FIELDS, *texts, "copula"], core=search.core)
     columns = table_columns("event", {n: (field[n], text, "year") for n, text in texts.items()})
     columns["copula"] = xr.Variable("event", field["copula"], _copula_attrs())
@@ -220,13 +225,12 @@ def _maps(risk: _Risk, search: EventSearch) -> xr.Dataset:
     outputs = {
         name + end: described(f"{bound}{what} reached once in the return period", units, dims=dims)
         for name, (what, units, dims) in levels.items()
-        for end, bound in _ENDS.items()
+        for end, bound in _BOUNDS.items()
     }
     if risk.design is not None:
-        asked = {
-            n: x for n, x in zip(("duration", "severity"), risk.design, strict=True) if x[0] == x[0]
-        }
-        names = list(_PERIODS) if len(asked) > 1 else [f"period_{name}" for name in asked]
+        sizes = zip(("duration", "severity"), risk.design, strict=True)
+        asked = {name: size for name, size in sizes if not np.isnan(size[0])}
+        names = list(_PERIOD_KINDS) if len(asked) > 1 else [f"period_{name}" for name in asked]
         dims = {"design": risk.design.shape[1]}
         outputs |= {n: described(t, "year", dims=dims) for n, t in _period_texts(names).items()}
         coords |= {f"design_{n}": ("design", x, {"units": levels[n][1]}) for n, x in asked.items()}
@@ -265,17 +269,7 @@ def return_periods(
     events: bool = False,
     copula: str = "best",
     level: float = 0.9,
-    threshold: ThresholdLike | None = None,
-    min_duration: int | None = None,
-    rule: str = "threshold",
-    recovery: float | None = None,
-    pool: int | str = 0,
-    pool_volume: float | None = None,
-    smooth: int = 1,
-    side: str = "dry",
-    seasons: str = "month",
-    calibration: PeriodLike | None = None,
-    scheme: SchemeLike | None = None,
+    **options: Unpack[EventOptions],
 ) -> xr.Dataset:
     """How long and how severe a drought comes once in so many years, and how rare a given one is.
 
@@ -337,11 +331,8 @@ def return_periods(
     years = np.unique(check_list("periods", periods, 0.01))
     steps = np.unique(check_list("lengths", lengths, 1, is_whole=True)).astype(np.intp)
     design = _design(duration, severity, events)
-    details = min_duration, rule, recovery, pool, pool_volume, smooth
-    search = search_for(
-        index, EventOptions(threshold, *details, side, seasons, calibration, scheme)
-    )
+    search = search_for(index, options)
     risk = _Risk(search.runs, copula, z, years, steps, design)
     result = _table(risk, search) if events else _maps(risk, search)
     attrs, fitted = search.attrs | {"level": level}, search.own.steps.last_day(-1)
-    return signed(result, attrs, *search.inputs.values(), fitted=fitted)
+    return with_provenance(result, attrs, *search.inputs.values(), fitted=fitted)

@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import OwnSteps, about, held_seasons, known_steps, read_series
+from gridrought.analysis.arrays import missing_with
+from gridrought.analysis.results import record_attrs
+from gridrought.analysis.series import OwnSteps, held_seasons, known_steps, read_series
 from gridrought.analysis.thresholds import (
     Threshold,
     ThresholdLike,
@@ -38,21 +40,34 @@ _RATE = re.compile(r"(.+?)\s*(?:(?:/|\bper )\s*([a-z]+)|[ .*]([a-z]+)(?:\*\*|\^)
 _NAMED_RATES = {"cfs": "ft3/s", "cms": "m3/s", "cumec": "m3/s", "cumecs": "m3/s"}
 
 
-@dataclass(frozen=True)
-class EventOptions:
-    """As `gd.drought_events` takes them."""
+class EventOptions(TypedDict, total=False):
+    """What an event is, with the defaults. `public` spells these out in each signature."""
 
-    threshold: ThresholdLike | None = None
-    min_duration: int | None = None
-    rule: str = "threshold"
-    recovery: float | None = None
-    pool: int | str = 0
-    pool_volume: float | None = None
-    smooth: int = 1
-    side: str = "dry"
-    seasons: str = "month"
-    calibration: PeriodLike | None = None
-    scheme: SchemeLike | None = None
+    threshold: Annotated[ThresholdLike | None, None]
+    min_duration: Annotated[int | None, None]
+    rule: Annotated[str, "threshold"]
+    recovery: Annotated[float | None, None]
+    pool: Annotated[int | str, 0]
+    pool_volume: Annotated[float | None, None]
+    smooth: Annotated[int, 1]
+    side: Annotated[str, "dry"]
+    seasons: Annotated[str, "month"]
+    calibration: Annotated[PeriodLike | None, None]
+    scheme: Annotated[SchemeLike | None, None]
+
+
+class Rule(NamedTuple):
+    """As `find_runs` takes it. `sign` makes the series low in an event.
+
+    An event must reach `trigger`. It goes on through a pause of up to `longest_pause` steps, while
+    their surplus is under `surplus_ratio` times its volume.
+    """
+
+    sign: float
+    trigger: float
+    longest_pause: float
+    surplus_ratio: float
+    is_sequent: bool
 
 
 class Series(NamedTuple):
@@ -73,7 +88,7 @@ class Series(NamedTuple):
 class Runs:
     """The definition of an event on one time axis. Its methods work on tiles.
 
-    `rule` is that of `find_runs`. `weights` turn each step's deficit into a volume, if one is kept.
+    `weights` turn each step's deficit into a volume, if one is kept.
     """
 
     screen: Screen
@@ -81,15 +96,10 @@ class Runs:
     smooth: int
     threshold: Threshold
     shortest: int
-    rule: tuple[float, float, float, float, bool]
+    rule: Rule
     weights: np.ndarray | None
     steps_per_year: float
     season: np.ndarray
-
-    @property
-    def sign(self) -> float:
-        """The factor that makes the series low in an event."""
-        return self.rule[0]
 
     def series(self, raw: Tiles) -> tuple[Series, np.ndarray]:
         """What the kernels take, and the table that the levels were drawn from."""
@@ -108,13 +118,13 @@ class Runs:
     def _find(self, series: Series, room: int) -> tuple[Tiles, np.ndarray]:
         totals = np.empty((len(runs.TOTALS), len(series.values), LANES))
         table = np.full((len(series.values), LANES, room, len(runs.FIELDS)), np.nan, np.float32)
-        runs.find_runs(tuple(series), self.weights, self.rule, totals, table)
+        runs.find_runs(tuple(series), self.weights, tuple(self.rule), totals, table)
         return dict(zip(runs.TOTALS, totals, strict=True)), table
 
     def _totals(self, series: Series) -> Tiles:
         """TOTALS, the calendar `years` behind them, and each cell's `share_of_year` with values.
 
-        Cells too gappy for an event are told of.
+        Cells too gappy for an event are counted.
         """
         total, size = self._find(series, 0)[0], len(series.source)
         total["years"] = total["assessed"] / self.steps_per_year
@@ -147,32 +157,26 @@ class Runs:
     def statistics(self, series: Series) -> Tiles:
         total = self._totals(series)
         assessed = np.where(total["assessed"] > 0, total["assessed"], np.nan)
-        number = total["count"] + 0 * assessed
+        number = missing_with(total["count"], assessed)
         events = np.where(number > 0, number, np.nan)
         means = ("severity", "intensity", "magnitude", "volume")
         return {
             "n_events": number,
-            "events_per_decade": 10 * number / (total["years"] + 0 * assessed),
+            "events_per_decade": 10 * number / missing_with(total["years"], assessed),
             "mean_duration": total["duration"] / events,
-            "max_duration": total["longest"] + 0 * assessed,
+            "max_duration": missing_with(total["longest"], assessed),
             "frequency": total["duration"] / assessed,
             **{name: total[name] / events for name in means},
-            "max_severity": total["worst"] + 0 * assessed,
-            "max_volume": total["largest"] + 0 * assessed,
-            "peak": self.sign * total["peak"] + 0 * events,
+            "max_severity": missing_with(total["worst"], assessed),
+            "max_volume": missing_with(total["largest"], assessed),
+            "peak": missing_with(self.rule.sign * total["peak"], events),
             "assessed": assessed / len(self.source),
         }
 
 
-def rows_of(table: np.ndarray) -> tuple[np.ndarray, Tiles]:
-    """A padded table of events as `map_rows` takes it."""
-    is_event = ~np.isnan(table[..., 0])
-    return is_event.sum(axis=-1), dict(zip(runs.FIELDS, table[is_event].T, strict=True))
-
-
 @dataclass(frozen=True)
 class EventSearch:
-    """A record and its `runs`, with what they need across the bridge and what results say of them.
+    """A record and its `runs`, the `inputs` and `core` for `map_cells`, and a result's `attrs`.
 
     `units` are those of "duration", "value", "severity" and, if it is kept, "volume".
     """
@@ -203,7 +207,7 @@ def shortest_event(data: xr.DataArray, own: OwnSteps, min_duration: int | None) 
     return steps
 
 
-def _volume(data: xr.DataArray, own: OwnSteps, summed: str) -> tuple[np.ndarray, str]:
+def _volume_weights(data: xr.DataArray, own: OwnSteps, summed: str) -> tuple[np.ndarray, str]:
     """The weight of each step in a volume, and its units. A rate is multiplied by time."""
     units, ones = str(data.attrs.get("units") or "1").strip(), np.ones(len(own.source))
     rate = _RATE.fullmatch(_NAMED_RATES.get(units, units))
@@ -224,25 +228,26 @@ def _volume(data: xr.DataArray, own: OwnSteps, summed: str) -> tuple[np.ndarray,
 
 def _pooling(options: EventOptions) -> tuple[float, float, bool]:
     """The longest pause in an event, the surplus that ends it, and whether only that counts."""
-    if is_sequent := isinstance(options.pool, str):
-        choose("pool", options.pool, [SEQUENT_PEAK])
-    pause = np.inf if is_sequent else float(check_count("pool", options.pool, 0))
-    if options.pool_volume is None:
+    pool, pool_volume = options["pool"], options["pool_volume"]
+    if is_sequent := isinstance(pool, str):
+        choose("pool", pool, [SEQUENT_PEAK])
+    pause = np.inf if is_sequent else float(check_count("pool", pool, 0))
+    if pool_volume is None:
         return pause, 1.0 if is_sequent else np.inf, is_sequent
     if is_sequent or not pause:
         raise OptionError(
-            f"pool_volume={options.pool_volume!r} narrows pooling by time. Add the longest pause, "
+            f"pool_volume={pool_volume!r} narrows pooling by time. Add the longest pause, "
             f"such as {advice(pool=5)}."
         )
-    return pause, check_number("pool_volume", options.pool_volume, 0), False
+    return pause, check_number("pool_volume", pool_volume, 0), False
 
 
-def _mckee(
+def _recovery_level(
     options: EventOptions, trigger: Threshold, scheme: Scheme | None, sign: float
 ) -> float | None:
     """The level at which an event ends under McKee's rule, or None under the other."""
-    recovery = options.recovery
-    if choose("rule", options.rule, RULES) != "mckee":
+    recovery = options["recovery"]
+    if choose("rule", options["rule"], RULES) != "mckee":
         if recovery is not None:
             raise OptionError(
                 f"recovery={recovery!r} belongs to rule='mckee'. Add that, or drop it."
@@ -264,49 +269,49 @@ def _mckee(
 def search_for(index: Data, options: EventOptions) -> EventSearch:
     """Read `index`, and check `options` against it."""
     record = read_series(index)
-    data, own, side = record.data, OwnSteps.of(record), choose("side", options.side, SIDES)
-    scheme = known_scheme(data, options.scheme)
+    data, own, side = record.data, OwnSteps.of(record), choose("side", options["side"], SIDES)
+    scheme = known_scheme(data, options["scheme"])
     sign = dry_sign(scheme) * (1 if side == "dry" else -1)
-    fit: dict[str, Any] = {"seasons": options.seasons, "calibration": options.calibration}
-    refuse_unused([options.threshold], **fit)
-    threshold, given = read_threshold(options.threshold, record, own, scheme, side=side, **fit)
-    level, trigger, min_duration = threshold, np.inf, options.min_duration
-    if (recovery := _mckee(options, threshold, scheme, sign)) is not None:
+    fit: dict[str, Any] = {"seasons": options["seasons"], "calibration": options["calibration"]}
+    refuse_unused([options["threshold"]], **fit)
+    threshold, given = read_threshold(options["threshold"], record, own, scheme, side=side, **fit)
+    level, trigger, min_duration = threshold, np.inf, options["min_duration"]
+    if (recovery := _recovery_level(options, threshold, scheme, sign)) is not None:
         level = Threshold(recovery, number=as_stored(recovery, data))
         trigger = sign * as_stored(float(threshold.label), data)
         min_duration = 1 if min_duration is None else min_duration
-    shortest, pooling = shortest_event(data, own, min_duration), _pooling(options)
-    if check_count("smooth", options.smooth, 1, len(own.source)) % 2 == 0:
-        raise OptionError(f"smooth={options.smooth} has no middle step. Use an odd number.")
+    shortest = shortest_event(data, own, min_duration)
+    rule = Rule(sign, trigger, *_pooling(options))
+    smooth = check_count("smooth", options["smooth"], 1, len(own.source))
+    if smooth % 2 == 0:
+        raise OptionError(f"smooth={smooth} has no middle step. Use an odd number.")
     value = str(data.attrs.get("units") or "1")
     summed = own.units if value == "1" else f"{value} {own.units}"
     units, weights = {"duration": own.units, "value": value, "severity": summed}, None
-    if scheme is None or math.isfinite(pooling[1]):
-        weights, units["volume"] = _volume(data, own, summed)
-    rule = sign, trigger, *pooling
-    screen, least = Screen.of(data, scheme), int(shortest.min())
+    if scheme is None or math.isfinite(rule.surplus_ratio):
+        weights, units["volume"] = _volume_weights(data, own, summed)
     found = Runs(
-        screen,
-        own.source,
-        options.smooth,
-        level,
-        least,
-        rule,
-        weights,
-        own.per_year,
-        own.steps.season,
+        screen=Screen.of(data, scheme),
+        source=own.source,
+        smooth=smooth,
+        threshold=level,
+        shortest=int(shortest.min()),
+        rule=rule,
+        weights=weights,
+        steps_per_year=own.per_year,
+        season=own.steps.season,
     )
     inputs = {"index": data, **given.inputs} | ({"shortest": shortest} if shortest.ndim else {})
-    attrs = about(record) | {
-        "rule": options.rule,
+    attrs = record_attrs(record) | {
+        "rule": options["rule"],
         "threshold": threshold.label,
         "run_level": level.label,
         "dry_side": "above" if dry_sign(scheme) < 0 else "below",
         "side": side,
         "min_duration": plain(shortest),
-        "pool": plain(options.pool),
+        "pool": plain(options["pool"]),
     }
-    attrs |= {"seasons": options.seasons} if threshold.share is not None else {}
-    attrs |= {"smooth": options.smooth} if options.smooth > 1 else {}
-    attrs |= {} if options.pool_volume is None else {"pool_volume": options.pool_volume}
+    attrs |= {"seasons": options["seasons"]} if threshold.share is not None else {}
+    attrs |= {"smooth": smooth} if smooth > 1 else {}
+    attrs |= {} if options["pool_volume"] is None else {"pool_volume": options["pool_volume"]}
     return EventSearch(record, own, scheme, found, inputs, [record.dim, *given.core], units, attrs)

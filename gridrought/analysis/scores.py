@@ -103,7 +103,8 @@ def moments(estimate: ArrayLike, observed: ArrayLike, *, axis: int | None = 0) -
         blocks[-1].flags.writeable = False  # one compiled signature
     out = np.empty((len(agreement.MOMENTS), math.prod(before), math.prod(after)))
     agreement.paired_moments(*blocks, out)
-    out[5:7][out[5:7] <= (_ROUNDING * out[1:3]) ** 2] = 0
+    means, variances = out[1:3], out[5:7]
+    variances[variances <= (_ROUNDING * means) ** 2] = 0
     return Moments(*out.reshape(len(out), *before, *after))
 
 
@@ -132,5 +133,6 @@ def scores(
 def score_attrs(name: str, units: str | None) -> dict[str, str]:
     """The CF attributes of a score of data in `units`."""
     score = SCORES[name]
-    own = ("1", units, "1" if units == "1" else units and f"({units})^2")[score.power]
+    squared = f"({units})^2" if units and units != "1" else units
+    own = {0: "1", 1: units, 2: squared}[score.power]
     return {"long_name": score.long_name} | ({"units": own} if own else {})

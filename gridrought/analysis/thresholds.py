@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import OwnSteps, known_steps, read_series
+from gridrought.analysis.series import OwnSteps, known_steps, read_series
 from gridrought.cube.bridge import Tiles
 from gridrought.cube.rows import by_rows
 from gridrought.cube.tally import count
@@ -54,7 +54,8 @@ def drought_threshold(
     usual = scheme.threshold if side == "dry" else round(2 * scheme.neutral - scheme.threshold, 9)
     level = check_number("threshold", usual if threshold is None else threshold)
     # A threshold under 1 % was meant for the same index from 0 to 1.
-    if scheme.top and not (scheme.top > 1) < level < scheme.top:
+    lowest = 1 if scheme.top and scheme.top > 1 else 0
+    if scheme.top and not lowest < level < scheme.top:
         raise OptionError(
             f"threshold={threshold!r} does not suit this index's range of 0 to {scheme.top:g}. "
             f"The usual one is {usual:g}."
@@ -146,8 +147,8 @@ class Threshold:
 
 
 @dataclass(frozen=True)
-class Given:
-    """What a computation needs across the bridge besides its series, and the core dimensions."""
+class ThresholdInputs:
+    """What a threshold adds to the inputs of `map_cells`, and to its core dimensions."""
 
     inputs: dict[str, xr.DataArray] = field(default_factory=dict)
     core: list[Hashable] = field(default_factory=list)
@@ -171,7 +172,9 @@ def _percentile(
         if seasons == "smooth":  # each month's level lies at its middle
             rows += (steps.day - 1 + steps.days / 2) / steps.lengths[1] - 0.5
     fitted, share = steps.last_day(np.flatnonzero(is_fitted)[-1]), 1 - float(found[1]) / 100
-    return Threshold(f"Q{found[1]}", name, None, share, tuple(groups), rows, fitted)
+    return Threshold(
+        f"Q{found[1]}", name, share=share, groups=tuple(groups), rows=rows, fitted=fitted
+    )
 
 
 def _labels_of_steps(steps: Steps) -> dict[Hashable, np.ndarray]:
@@ -180,9 +183,9 @@ def _labels_of_steps(steps: Steps) -> dict[Hashable, np.ndarray]:
     return {Seasons(steps).dim: steps.season + 1, "month": steps.month, "dayofyear": day}
 
 
-def _mapped(
+def _from_array(
     name: str, array: xr.DataArray, record: Record, steps: Steps
-) -> tuple[Threshold, Given]:
+) -> tuple[Threshold, ThresholdInputs]:
     data, labels = record.data, _labels_of_steps(steps)
     units = array.attrs.get("units"), data.attrs.get("units")
     if all(units) and not are_same_units(*map(str, units)):
@@ -195,8 +198,9 @@ def _mapped(
             f"The {name} varies along {listed(own)}. Give it the cells of the data, and at most "
             f"one of {listed([record.dim, *labels])}. gd.regrid moves a map to another grid."
         )
-    rows, core = None, [f"{name}_row"][: len(own)]
+    rows, core = None, []
     if own:
+        core = [f"{name}_row"]
         if own == [record.dim]:
             series = read_series(array)
             array, have, wanted = series.data, series.steps.key[series.position], steps.key
@@ -215,7 +219,7 @@ def _mapped(
     array = without_codes(array.rename(name))
     array = array.astype(np.float32) if data.dtype == np.float32 else array
     label = f"by {own[0]}" if own else "by cell"
-    return Threshold(label, name, rows=rows), Given({name: array}, [*core])
+    return Threshold(label, name, rows=rows), ThresholdInputs({name: array}, [*core])
 
 
 def read_threshold(
@@ -228,14 +232,16 @@ def read_threshold(
     seasons: str = "month",
     calibration: PeriodLike | None = None,
     name: str = "threshold",
-) -> tuple[Threshold, Given]:
+) -> tuple[Threshold, ThresholdInputs]:
     """The option called `name`, for the steps of `record`."""
     if isinstance(threshold, str):
-        return _percentile(name, threshold, record, own.steps, seasons, calibration), Given()
+        return _percentile(
+            name, threshold, record, own.steps, seasons, calibration
+        ), ThresholdInputs()
     if isinstance(threshold, xr.DataArray) and threshold.ndim:
-        return _mapped(name, threshold, record, own.steps)
+        return _from_array(name, threshold, record, own.steps)
     level = drought_threshold(record.data, scheme, threshold, side)
-    return Threshold(level, name, as_stored(level, record.data)), Given()
+    return Threshold(level, name, as_stored(level, record.data)), ThresholdInputs()
 
 
 def refuse_unused(thresholds: list[object], seasons: str, calibration: PeriodLike | None) -> None:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridrought.analysis.patches import Finder, Patches, find_all, paint_all, whole_maps
-from gridrought.analysis.results import OwnSteps, about, places, read_series, signed, table_columns
+from gridrought.analysis.patches import Patches, PatchFinder, find_all, label_all, stacked_maps
+from gridrought.analysis.results import record_attrs, row_coords, table_columns, with_provenance
 from gridrought.analysis.runs import shortest_event
+from gridrought.analysis.series import OwnSteps, read_series
 from gridrought.analysis.thresholds import (
     as_stored,
     class_column,
@@ -33,13 +34,13 @@ _NORTH, _EAST = "degrees_north", "degrees_east"
 
 def _finder(
     record: Record, grid: Grid, scheme: Scheme | None, level: float, min_area: float
-) -> Finder:
+) -> PatchFinder:
     sign = dry_sign(scheme)
     cells = np.column_stack([grid.areas().ravel(), unit_vectors(*grid.flat())])
     wraps = grid.kind == "rectilinear" and grid.axes[1].periodic
     level = sign * as_stored(level, record.data)
     rule = sign, level, min_area, grid.shape[1], bool(wraps)
-    return Finder(cells, rule, Screen.of(record.data, scheme))
+    return PatchFinder(cells, rule, Screen.of(record.data, scheme))
 
 
 def _neighbour_order(grid: Grid) -> dict[str, np.ndarray]:
@@ -54,7 +55,7 @@ def _neighbour_order(grid: Grid) -> dict[str, np.ndarray]:
     return {} if (steps > 0).all() or (steps < 0).all() else {grid.dims[1]: order}
 
 
-def _joined(patches: Patches, follows: np.ndarray, min_overlap: float) -> pd.DataFrame:
+def _grouped(patches: Patches, follows: np.ndarray, min_overlap: float) -> pd.DataFrame:
     """The patches, each with its `map` and the number of the `group` to which overlaps tie it."""
     from scipy import sparse
 
@@ -82,10 +83,13 @@ def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return EARTH_RADIUS_KM * np.arctan2(np.linalg.norm(np.cross(a, b), axis=1), (a * b).sum(axis=1))
 
 
-def _describe(
-    path: pd.DataFrame, record: Record, grid: Grid, sign: float, is_open: tuple[np.ndarray, ...]
+def _tables(
+    path: pd.DataFrame, record: Record, grid: Grid, sign: float, is_cut: tuple[np.ndarray, ...]
 ) -> dict[str, Any]:
-    """The tables of events and of their paths, from a row for each event and map."""
+    """The tables of events and of their paths, from a row for each event and map.
+
+    `is_cut` says for each map whether a gap or an end of the record lies before it, and after it.
+    """
     stamps, step = record.data[record.dim].values, OwnSteps.of(record).units
     units = record.data.attrs.get("units") or "1"
     vectors, events = path[_XYZ].to_numpy(), path.groupby("event")
@@ -111,8 +115,8 @@ def _describe(
         "center_lon": (lon, "Longitude of the centre over all steps", _EAST),
         "distance": (moved.groupby(path["event"]).sum(), "Length of the centre's path", "km"),
         "displacement": (net, "From the first centre to the last", "km"),
-        "cut_start": (is_open[0][first], "May have begun in a gap or before the record", None),
-        "cut_end": (is_open[1][last], "May have gone on in a gap or after the record", None),
+        "cut_start": (is_cut[0][first], "May have begun in a gap or before the record", None),
+        "cut_end": (is_cut[1][last], "May have gone on in a gap or after the record", None),
     }
     lat, lon = _position(vectors, grid)
     points = {
@@ -129,8 +133,8 @@ def _describe(
 def _paths(table: pd.DataFrame, shortest: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
     """Each patch's event, from 1, or 0 if that is too short; and a row per event and map."""
     maps = table.groupby("group")["map"]
-    lasts = (maps.max() - maps.min() + 1 >= shortest[maps.min().to_numpy()]).to_numpy()
-    numbers = (np.cumsum(lasts) * lasts)[table["group"].to_numpy()]
+    is_long_enough = (maps.max() - maps.min() + 1 >= shortest[maps.min().to_numpy()]).to_numpy()
+    numbers = (np.cumsum(is_long_enough) * is_long_enough)[table["group"].to_numpy()]
     sums = dict.fromkeys(PATCH_FIELDS, "sum") | {"peak": "min"}
     return numbers, table.assign(event=numbers)[numbers > 0].groupby(["event", "map"]).agg(sums)
 
@@ -226,27 +230,28 @@ def track_events(
     order = _neighbour_order(grid)
     data = record.data.isel(order).transpose(..., record.dim, *grid.dims)
     finder = _finder(record, grid_of(data), classes, level, check_number("min_area", min_area, 0))
-    maps = whole_maps(data.data)
+    maps = stacked_maps(data.data)
     patches = find_all(finder, maps)
+    # Whether each map is the very next step after the map before it.
     follows = np.resize(np.diff(record.position, prepend=-np.inf) == own.stride, len(maps))
     of_each_map = shortest.variable.set_dims({dim: data.sizes[dim] for dim in data.dims[:-2]})
-    numbers, path = _paths(_joined(patches, follows, min_overlap), of_each_map.values.ravel())
+    numbers, path = _paths(_grouped(patches, follows, min_overlap), of_each_map.values.ravel())
     follows &= (patches.counts >= 0) & np.roll(patches.counts >= 0, 1)
     path = path.reset_index()
-    variables = _describe(path, record, grid, sign, (~follows, ~np.roll(follows, -1)))
+    variables = _tables(path, record, grid, sign, (~follows, ~np.roll(follows, -1)))
     if classes is not None:
         variables["drought_class"] = class_column(classes, variables["peak"].values)
     series = path.groupby("event")["map"].min().to_numpy() // data.sizes[record.dim]
-    coords = places(data, list(data.dims[:-3]), series, "event")
+    coords = row_coords(data, list(data.dims[:-3]), series, "event")
     coords["event"] = xr.Variable("event", np.arange(1, len(series) + 1, dtype=np.int32))
     if labels:
-        painted = paint_all(finder, maps, patches, numbers).reshape(data.shape)
-        label = xr.DataArray(painted, data.coords, data.dims, attrs={"long_name": "Event, or 0"})
+        labelled = label_all(finder, maps, patches, numbers).reshape(data.shape)
+        label = xr.DataArray(labelled, data.coords, data.dims, attrs={"long_name": "Event, or 0"})
         label = label.isel({dim: np.argsort(rows) for dim, rows in order.items()})
         variables["label"] = label.transpose(*record.data.dims)
         coords = {f"event_{k}" if k in label.coords and c.ndim else k: c for k, c in coords.items()}
     else:
         coords.pop(crs_name(data), None)
     settings = {"threshold": level, "min_duration": plain(shortest), "min_area": float(min_area)}
-    attrs = about(record) | settings | {"min_overlap": min_overlap, "main_variable": "peak"}
-    return signed(xr.Dataset(variables, coords), attrs, data)
+    attrs = record_attrs(record) | settings | {"min_overlap": min_overlap, "main_variable": "peak"}
+    return with_provenance(xr.Dataset(variables, coords), attrs, data)

@@ -1,6 +1,5 @@
 """Monotonic trends: a test that allows for persistence, the Mann-Kendall family, Sen's slope."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +8,14 @@ import xarray as xr
 
 from gridrought.analysis import memory
 from gridrought.analysis.results import (
-    about,
     described,
-    judged,
-    read_series,
-    signed,
+    first_status,
+    record_attrs,
     status_output,
-    steps_per_year,
+    with_provenance,
 )
+from gridrought.analysis.series import read_series, steps_per_year
+from gridrought.analysis.significance import significant
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.errors import GridroughtError, InputError, OptionError, advice, choose
 from gridrought.indices.classes import scheme_of
@@ -35,7 +34,7 @@ METHODS = {
     "yue_wang": "Yue and Wang (2004)",
     "seasonal": "Hirsch, Slack and Smith (1982)",
 }
-MIN_YEARS = 5  # of the default test: in less, one drought is not to be told from a trend
+_FEWEST_YEARS = 5  # of the default test: in less, one drought would pass for a trend
 TOO_SHORT = {
     Status.TOO_FEW_VALUES: "Cells whose record is too short to test, or too sparse until it is "
     "averaged to longer steps, have no p-value"
@@ -65,23 +64,26 @@ class _Test:
 
     clean: Cleaner
     season: np.ndarray
-    options: tuple[int, int, int, int]
+    method: str
+    per_year: int
+    max_lag: int
+    fewest: int
     alpha: float
     steps_per_decade: float
 
     def __call__(self, raw: Tiles) -> Tiles:
         from scipy import special
 
-        values, method = self.clean(raw["data"]), trends.METHODS[self.options[0]]
+        values, method = self.clean(raw["data"]), self.method
         series, is_robust = tiles.to_series(values), method == "robust"
         is_seasonal = np.full(values[:, 0].shape, method == "seasonal", np.uint8)
         if is_robust and self.season.any():
-            find_seasonal(values, grouped(0 * self.season), grouped(self.season), is_seasonal)
+            whole = grouped(np.zeros_like(self.season))
+            find_seasonal(values, whole, grouped(self.season), is_seasonal)
         level = self.alpha, special.ndtri(1 - self.alpha / 2)
         out, table = np.full((len(series), len(trends.FIELDS)), np.nan), memory.table("trend")
-        trends.mann_kendall(
-            series, self.season, is_seasonal.ravel(), self.options, table, level, out
-        )
+        options = trends.METHODS.index(method), self.per_year, self.max_lag, self.fewest
+        trends.mann_kendall(series, self.season, is_seasonal.ravel(), options, table, level, out)
         found = dict(zip(trends.FIELDS, out.T, strict=True))
         z = found["statistic"]
         if is_robust:
@@ -90,12 +92,12 @@ class _Test:
         if is_robust:
             _agree_on_zero(found, level[1])
         no_variance = Status.TOO_FEW_VALUES if is_robust else Status.FIT_FAILED
-        found["status"] = judged(
+        found["status"] = first_status(
             (Status.NO_DATA, found["n_valid"] == 0),
             (Status.TOO_FEW_VALUES, np.isnan(found["s"])),
             (Status.CONSTANT, np.isnan(found["tau"])),
             (no_variance, np.isnan(z)),
-            told=_UNTESTED,
+            counted=_UNTESTED,
         )
         for name in ("slope", "slope_low", "slope_high"):
             found[name] = found[name] * self.steps_per_decade
@@ -132,36 +134,9 @@ def _dry_side(data: xr.DataArray) -> dict[str, str]:
         return {}
 
 
-def false_discovery_limit(p_values: np.ndarray, rate: float) -> float:
-    """The largest p-value that Benjamini and Hochberg's rule accepts, or -1.
-
-    >>> false_discovery_limit(np.array([0.01, 0.03, 0.5, np.nan]), 0.05)
-    0.03
-    """
-    p_values = np.ravel(p_values)
-    small = np.sort(p_values[p_values <= rate])
-    passes = small <= rate * np.arange(1, len(small) + 1) / np.count_nonzero(~np.isnan(p_values))
-    return float(small[passes].max(initial=-1))
-
-
-def significant(p_value: xr.DataArray, rate: float) -> xr.DataArray:
-    """Each scale is a map of its own; all other dimensions count as one map."""
-    dims = [dim for dim in p_value.dims if dim != "scale"]
-    whole = p_value.variable.chunk(dict.fromkeys(dims, -1)) if p_value.chunks else p_value.variable
-    limit = xr.apply_ufunc(
-        functools.partial(false_discovery_limit, rate=rate),
-        whole,
-        input_core_dims=[dims],
-        vectorize=True,
-        dask="parallelized",
-        output_dtypes=[np.float64],
-    )
-    marks = p_value.copy(data=(p_value.variable <= limit).transpose(*p_value.dims).data)
-    return marks.assign_attrs(long_name=f"Found at a false discovery rate of {rate:g} over the map")
-
-
 def fewest_values(record: Record, method: str) -> int:
-    years = {"robust": MIN_YEARS, "seasonal": 3}.get(method, 0)
+    """The values that a cell needs for the test. A record with fewer steps is refused."""
+    years = {"robust": _FEWEST_YEARS, "seasonal": 3}.get(method, 0)
     seasons = len(np.unique(record.steps.season[record.position]))  # a record may hold summers only
     fewest = max(int(0.8 * years * seasons), trends.FEWEST_VALUES)  # a window costs the first rows
     if len(record.position) < fewest:
@@ -233,9 +208,8 @@ def trend(
     steps = record.steps
     lag = len(steps) if max_lag is None else check_count("max_lag", max_lag, 1)
     fewest = fewest_values(record, method)
-    options = (trends.METHODS.index(method), steps.per_year, lag, fewest)
-    season = steps.season.astype(np.intp)
-    test = _Test(record.cleaner, season, options, alpha, 10 * steps_per_year(steps))
+    season, per_decade = steps.season.astype(np.intp), 10 * steps_per_year(steps)
+    test = _Test(record.cleaner, season, method, steps.per_year, lag, fewest, alpha, per_decade)
     outputs = _outputs(record, alpha)
     record.reserve([*outputs, "significant"])
     result = map_cells(test, {"data": record.data}, outputs, core=[record.dim])
@@ -244,4 +218,4 @@ def trend(
     attrs |= {} if max_lag is None else {"max_lag": max_lag}
     attrs |= _dry_side(record.data)
     attrs["references"] = f"{METHODS[method]}; Sen (1968)"
-    return signed(result, about(record) | attrs, record.data)
+    return with_provenance(result, record_attrs(record) | attrs, record.data)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gridrought.analysis.results import described, with_provenance
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.loading import kept
 from gridrought.cube.progress import shows_progress
@@ -31,7 +32,7 @@ from gridrought.forecasting.inputs import (
     Predictors,
     read_forecast_inputs,
 )
-from gridrought.forecasting.layout import dated, finish, forecast_outputs, with_provenance
+from gridrought.forecasting.layout import dated, finish, forecast_outputs
 from gridrought.forecasting.options import ForecastOptions
 from gridrought.forecasting.outlook import Outlook
 from gridrought.forecasting.pooling import Pool, Pooling
@@ -104,8 +105,8 @@ def _forecast(
     dims = {"lead": len(settings.leads)}
     outputs = forecast_outputs(fold, dims)
     if settings.blends:
-        attrs = {"long_name": "Weight of the learned models against the conditional", "units": "1"}
-        outputs["learned_weight"] = Output(dims, attrs=attrs)
+        text = "Weight of the learned models against the conditional"
+        outputs["learned_weight"] = described(text, dims=dims)
     core = _FITTED_DIMS if _HISTORY + OWN in extra else ()
     compute = functools.partial(_forecast_tiles, fold, check)
     result = fold.map_cells(compute, inputs, outputs, extra, core)
@@ -274,8 +275,7 @@ class Forecaster(Summary):
         fitted = {str(name): array for name, array in self.fitted.items()}
         has_climate = all(_HISTORY + name in fitted for name in inputs.timeline.names)
         result = _forecast(fold, inputs, fitted, check and has_climate)
-        seen = provenance(result, self.fitted)
-        return with_provenance(result, seen)
+        return with_provenance(result, {}, result, self.fitted)
 
     @property
     def _cut(self) -> int:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gridrought.analysis.results import described, with_provenance
 from gridrought.cube.bridge import Output
 from gridrought.cube.tally import count
 from gridrought.forecasting.folds import Fold
 from gridrought.forecasting.inputs import Inputs
 from gridrought.kernels.status import Status
 from gridrought.records.flags import status_attrs
-from gridrought.records.provenance import provenance
 from gridrought.records.timeaxis import dated_dims
 
 STATUS_ATTRS = status_attrs("Outcome of the forecast", Status)
@@ -29,7 +29,7 @@ def forecast_outputs(fold: Fold, dims: Mapping[Any, int]) -> dict[str, Output]:
     settings, classes = fold.settings, fold.settings.classes
 
     def output(long_name: str, **own: int) -> Output:
-        return Output({**dims, **own}, attrs={"long_name": long_name, "units": "1"})
+        return described(long_name, dims={**dims, **own})
 
     of_runs = {
         "tercile_probability": output(
@@ -63,13 +63,6 @@ def dated(result: xr.Dataset, inputs: Inputs, fold: Fold, main: str) -> xr.Datas
     return result
 
 
-def with_provenance(result: xr.Dataset, attrs: Mapping[str, str]) -> xr.Dataset:
-    """On every variable too, since one may be drawn or learned from alone."""
-    for name in result.data_vars:
-        result.variables[name].attrs.update(attrs)
-    return result.assign_attrs(attrs)
-
-
 def finish(result: xr.Dataset, inputs: Inputs, folds: list[Fold]) -> xr.Dataset:
     """Label the dimensions that `result` has, and drop that of a single lead."""
     fold, settings = folds[0], folds[0].settings
@@ -82,7 +75,6 @@ def finish(result: xr.Dataset, inputs: Inputs, folds: list[Fold]) -> xr.Dataset:
     for dim, (values, long_name) in labels.items():
         if dim in result.dims:
             result.coords[dim] = dim, values, {"long_name": long_name}
-    origin = provenance(*inputs.arrays.values(), fitted=max(f.fitted_through for f in folds))
     result.attrs = {
         "gridrought_forecast_version": FORMAT_VERSION,
         **settings.attrs,
@@ -91,7 +83,8 @@ def finish(result: xr.Dataset, inputs: Inputs, folds: list[Fold]) -> xr.Dataset:
         "pooling": "cell" if fold.pool is None else "zone",
         "training_period": fold.training_period,
     }
-    result = with_provenance(result, origin)
+    fitted = max(own.fitted_through for own in folds)
+    result = with_provenance(result, {}, *inputs.arrays.values(), fitted=fitted)
     return result if settings.has_lead_dim else result.isel(lead=0)
 
 

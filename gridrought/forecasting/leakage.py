@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.results import described
+from gridrought.analysis.results import described, with_provenance
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.tally import count, uncounted
 from gridrought.errors import OptionError
-from gridrought.forecasting.layout import with_provenance
 from gridrought.indices.classes import SCHEMES, Scheme, scheme_of
 from gridrought.indices.definition import make_index
 from gridrought.indices.pipeline import Pipeline, read_inputs
@@ -20,7 +19,7 @@ from gridrought.kernels.simd import LANES
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import Scale
 from gridrought.records.periods import Train, check_calibration, training_ends
-from gridrought.records.provenance import fitted_through, provenance
+from gridrought.records.provenance import fitted_through
 
 _CLASS_DIMS = ("train_class", "full_class")
 _OF_THE_INDEX = ("long_name", "units", "scheme", "calibration", "references")
@@ -209,5 +208,5 @@ def leakage(
     attrs |= {"training_years": str(part.period), "all_years": full.attrs["calibration"]}
     attrs |= {"training_and_validation_years": str(validated.period)} if known > cut else {}
     attrs |= {"class_scheme": classes.name} if classes else {}
-    origin = provenance(*series.arrays.values(), fitted=full.fitted_through)
-    return with_provenance(_summarise(result, cells, classes).assign_attrs(attrs), origin)
+    result = _summarise(result, cells, classes)
+    return with_provenance(result, attrs, *series.arrays.values(), fitted=full.fitted_through)

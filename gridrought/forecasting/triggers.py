@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from gridrought.analysis.arrays import quantiles
 from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError
@@ -38,11 +39,7 @@ _DESCRIBED = {
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:
-    """Over the last axis, without NaN. Value j of n is at j / (n + 1), as a new year finds it."""
-    ordered, size = np.sort(values, axis=-1), np.isfinite(values).sum(axis=-1, keepdims=True)
-    place = (share * (size + 1) - 1).clip(0, (size - 1).clip(0))
-    low, high = (np.take_along_axis(ordered, f(place).astype(int), -1) for f in (np.floor, np.ceil))
-    return (low + place % 1 * (high - low))[..., 0]
+    return quantiles(values, [share], weibull=True)[..., 0]
 
 
 def _association(probability: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
