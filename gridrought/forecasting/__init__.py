@@ -1,8 +1,8 @@
 """Forecasts of an index, their backtests, and the leakage audit.
 
 A call checks its `Settings`, reads its `Inputs` and makes a `Fold` for each fit (`choices`,
-`inputs`, `folds`). What cells share is settled first (`sharing`). Then `outlook.Outlook` takes
-each batch of cells through four steps:
+`inputs` with `predictors` and `runs`, `folds`). What cells share is settled first (`sharing`).
+Then `outlook.Outlook` takes each batch of cells through four steps:
 
 1. `climate` fits the index, and holds the training years as members.
 2. `calibration` finds what any seasonal runs expect of the unknown steps.

@@ -12,13 +12,13 @@ from gridrought.records.steps import Steps
 LARGEST_ANOMALY = 5.0  # one storm in a dry month would otherwise rule a fit
 
 
-def ratio(above: npt.ArrayLike, below: npt.ArrayLike) -> np.ndarray:
+def ratio_or_zero(above: npt.ArrayLike, below: npt.ArrayLike) -> np.ndarray:
     """Zero where there is nothing to divide by."""
     return np.divide(above, np.where(np.greater(below, 0), below, np.inf))
 
 
 class Scaler:
-    """Learns each series' statistics up to step `cut` when it first meets it, and keeps them."""
+    """Fits each series' statistics up to step `cut` once, at the first call for its name."""
 
     def __init__(self, settings: Settings, steps: Steps, cut: int) -> None:
         self.stop, self.is_minmax = cut + 1, settings.scaling == "minmax"
@@ -32,7 +32,8 @@ class Scaler:
     def lines(self, values: np.ndarray, *, sloping: bool) -> np.ndarray:
         """Each season's statistics, as `kernels.lines` lays them out."""
         out = tiles.empty((len(values), lines.FIELDS, self.per_year, LANES))
-        lines.fit_lines(values, self.season, self.time[: self.stop], MIN_YEARS * sloping, out)
+        years_for_slope = MIN_YEARS if sloping else 0
+        lines.fit_lines(values, self.season, self.time[: self.stop], years_for_slope, out)
         return out
 
     def standard(
@@ -72,7 +73,7 @@ class Scaler:
             if self.is_minmax:
                 (lowest, highest), own = self._limits(values), level[:, :, 0]
                 own[:, lines.START] = lowest - own[:, lines.MEAN]
-                own[:, lines.INVERSE] = ratio(own[:, lines.INVERSE] > 0, highest - lowest)
+                own[:, lines.INVERSE] = ratio_or_zero(own[:, lines.INVERSE] > 0, highest - lowest)
             self._learned[name, "scale"] = level
         level = self._learned[name, "scale"]
         lines.departures(values, no_season, self.time, level, np.inf, out)

@@ -10,6 +10,8 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
+from gridrought.analysis.arrays import missing_with
+from gridrought.analysis.results import described
 from gridrought.analysis.scores import score_attrs, scores
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.progress import shows_progress
@@ -40,56 +42,57 @@ from gridrought.records.periods import Train, training_ends
 
 BASELINES = ("climatology", "persistence", "conditional")
 DETERMINISTIC = ("n", "mbe", "mae", "mse", "rmse", "r", "r2")
-JUDGED = ("predicted", "step_crps", "drought_probability")
+# What a forecast and its baselines are compared by.
+COMPARED = ("predicted", "step_crps", "drought_probability")
 SKILLS = {"mse": "skill", "crps": "crps_skill", "brier": "brier_skill"}
 LEAVE_YEAR_OUT = "leave-year-out"
 TRAIN = 0.8
 
 
 def _origins(
-    validation: str, first: int, last: int, folds: int | None, refit: int | None, year: int
+    validation: str, first: int, last: int, folds: int | None, refit: int | None, per_year: int
 ) -> list[int]:
     """The origin at which each fold is fitted, then `last`."""
     if validation == "rolling":
-        return [
-            *range(first, last, check_count("refit", year if refit is None else refit, 1)),
-            last,
-        ]
+        every = check_count("refit", per_year if refit is None else refit, 1)
+        return [*range(first, last, every), last]
     usual = 1 if validation == "holdout" else min(4, last - first)
     blocks = check_count("folds", usual if folds is None else folds, 1, last - first)
     return [first + block * (last - first) // blocks for block in range(blocks + 1)]
 
 
-def _judged(members: Members, threshold: float, observed: np.ndarray) -> np.ndarray:
+def _compared(members: Members, threshold: float, observed: np.ndarray) -> np.ndarray:
     """The mean, CRPS and drought probability, as (origins, 3)."""
     summary = members.summary((), [threshold], observed)
     return summary[:, :, [ensembles.MEAN, ensembles.CRPS, ensembles.FIRST_QUANTILE]]
 
 
-def _beside_baselines(
+def _with_baselines(
     outlook: Outlook, index: np.ndarray, origins: np.ndarray, lead: int, own: Tiles
 ) -> np.ndarray:
     """The `own` forecast and then each baseline, as (origins, forecasts, 3)."""
     climate, threshold = outlook.climate, outlook.settings.classes.threshold
     observed = index[:, origins + lead]
     latest = index[:, origins]
-    persistence = np.stack([latest, abs(latest - observed), (latest <= threshold) + 0 * latest], 2)
-    forecast = conditional = np.stack([own[name] for name in JUDGED], axis=2)
+    in_drought = missing_with(latest <= threshold, latest)
+    persistence = np.stack([latest, abs(latest - observed), in_drought], axis=2)
+    forecast = conditional = np.stack([own[name] for name in COMPARED], axis=2)
     if outlook.settings.learns or outlook.by_runs:
         unknown = climate.unknown(origins + lead, lead)
-        members = climate.joined(outlook.now.series[OWN], origins, lead, unknown)
+        members = climate.index_members(outlook.now.series[OWN], origins, lead, unknown)
         members.count[climate.status(origins + lead) > Status.OFTEN_ZERO] = 0
-        conditional = _judged(members, threshold, observed)
-    climatology = _judged(climate.climatology(origins + lead), threshold, observed)
+        conditional = _compared(members, threshold, observed)
+    climatology = _compared(climate.climatology(origins + lead), threshold, observed)
     return np.stack([forecast, climatology, persistence, conditional], axis=2)
 
 
 def _score(found: Tiles, threshold: float) -> Tiles:
     """Scores over time, the second axis. Skill compares only the steps that both forecast."""
-    observed, quantiles, forecasts = found["observed"], found["quantiles"], found["judged"]
+    observed, quantiles, forecasts = found["observed"], found["quantiles"], found["compared"]
     result = scores(found["predicted"], observed, axis=1, names=DETERMINISTIC)
     inside = (observed >= quantiles[:, :, :, 0]) & (observed <= quantiles[:, :, :, -1])
     result["coverage"] = inside.sum(axis=1) / np.where(result["n"] > 0, result["n"], np.nan)
+    # The baseline's mean loss and then ours, on the steps that both forecast.
     losses = np.empty((2, len(forecasts), *forecasts.shape[2:]))
     ensembles.mean_losses(forecasts, observed, threshold, losses)
     for k, (name, skill) in enumerate(SKILLS.items()):
@@ -121,7 +124,7 @@ def _backtest_tiles(folds: list[Fold], tested: slice, raw: Tiles) -> Tiles:
                 rows = slice(origins[0] + lead - first, origins[-1] + lead - first + 1)
                 outcome = observed[:, rows, position] = index.take(origins + lead, axis=1)
                 own = outlook.issue(position, origins, outcome)
-                own["judged"] = _beside_baselines(outlook, index, origins, lead, own)
+                own["compared"] = _with_baselines(outlook, index, origins, lead, own)
                 for name, values in own.items():
                     parts[name].append((rows, position, values))
     found = {"observed": observed}
@@ -131,16 +134,17 @@ def _backtest_tiles(folds: list[Fold], tested: slice, raw: Tiles) -> Tiles:
         found[name] = np.full((*observed.shape[:3], *pieces[0][2].shape[2:]), blank)
         for rows, position, values in pieces:
             found[name][:, rows, position] = values
-    for position, name in enumerate(JUDGED):
-        found[f"baseline_{name}"] = found["judged"][:, :, :, 1:, position]
+    for position, name in enumerate(COMPARED):
+        found[f"baseline_{name}"] = found["compared"][:, :, :, 1:, position]
     return found | _score(found, settings.classes.threshold)
 
 
 def _outputs(fold: Fold, time: dict[Any, int]) -> dict[str, Output]:
     settings = fold.settings
     lead, threshold = {"lead": len(settings.leads)}, settings.classes.threshold
-    against, (low, *_, high) = lead | {"baseline": len(BASELINES)}, settings.quantiles * 2
-    described = {
+    against = lead | {"baseline": len(BASELINES)}
+    low, high = settings.quantiles[0], settings.quantiles[-1]
+    texts = {
         "baseline_predicted": (time | against, "Forecast mean of the baseline"),
         "baseline_drought_probability": (time | against, "Drought probability of the baseline"),
         "baseline_step_crps": (time | against, "CRPS of each forecast of the baseline"),
@@ -161,7 +165,7 @@ def _outputs(fold: Fold, time: dict[Any, int]) -> dict[str, Output]:
         "observed": Output(time | lead, attrs=index_attrs(fold, "observed")),
         **{name: Output(lead, attrs=score_attrs(name, "1")) for name in DETERMINISTIC},
         "n": Output(lead, np.int32, 0, score_attrs("n", "1")),
-        **{n: Output(d, attrs={"long_name": t, "units": "1"}) for n, (d, t) in described.items()},
+        **{name: described(text, dims=dims) for name, (dims, text) in texts.items()},
     }
 
 

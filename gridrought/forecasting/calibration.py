@@ -12,8 +12,9 @@ import xarray as xr
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import gather
-from gridrought.forecasting.anomalies import LARGEST_ANOMALY, Scaler, ratio
-from gridrought.forecasting.inputs import OWN, Timeline, sum_around
+from gridrought.forecasting.anomalies import LARGEST_ANOMALY, Scaler, ratio_or_zero
+from gridrought.forecasting.inputs import OWN, Timeline
+from gridrought.forecasting.neighbours import sum_around
 from gridrought.forecasting.runs import run_keys
 from gridrought.kernels import hindcasts, lines, tiles
 from gridrought.kernels.simd import LANES
@@ -29,7 +30,7 @@ def _correlation(pairs: Iterable[Sequence[np.ndarray]], count: int, ahead: int =
     sums = np.zeros((count, 2, 1, LANES))
     for one, other in pairs:
         hindcasts.sum_products(one, other, ahead, np.zeros(one.shape[1], np.intp), sums)
-    return ratio(sums[:, 0, 0], sums[:, 1, 0]).clip(0, 1)
+    return ratio_or_zero(sums[:, 0, 0], sums[:, 1, 0]).clip(0, 1)
 
 
 def _shrunk(found: np.ndarray, size: np.ndarray, profile: np.ndarray) -> np.ndarray:
@@ -39,21 +40,21 @@ def _shrunk(found: np.ndarray, size: np.ndarray, profile: np.ndarray) -> np.ndar
     only as far as they differ beyond chance (James-Stein).
     """
 
-    def with_sides(values: np.ndarray, middle: int = 2) -> np.ndarray:
+    def with_adjacent(values: np.ndarray, middle: int = 2) -> np.ndarray:
         return middle * values + np.roll(values, 1, axis=2) + np.roll(values, -1, axis=2)
 
     def total(values: np.ndarray) -> np.ndarray:
         return values.sum(axis=2, keepdims=True)
 
     whole = total(size * profile**2)
-    multiple = ratio(total(found * size * profile), whole)
+    multiple = ratio_or_zero(total(found * size * profile), whole)
     common, evidence = multiple * profile, whole * multiple**2
-    share = ratio(size > 0, with_sides(size))
-    apart = with_sides((found - common) * size) * share
-    scatter, noise = total(apart**2), total(with_sides(size, 4) * share**2)
-    apart *= ratio(np.maximum(scatter - _BY_CHANCE * noise, 0), scatter)
-    common *= ratio(np.maximum(evidence - _BY_CHANCE, 0), evidence)
-    return (common + apart).clip(0, hindcasts.MOST_EXPLAINED)
+    share = ratio_or_zero(size > 0, with_adjacent(size))
+    departure = with_adjacent((found - common) * size) * share
+    scatter, noise = total(departure**2), total(with_adjacent(size, 4) * share**2)
+    departure *= ratio_or_zero(np.maximum(scatter - _BY_CHANCE * noise, 0), scatter)
+    common *= ratio_or_zero(np.maximum(evidence - _BY_CHANCE, 0), evidence)
+    return (common + departure).clip(0, hindcasts.MOST_EXPLAINED)
 
 
 def _far_from_hindcasts(sums: np.ndarray, is_whole: bool) -> str | None:  # noqa: ARG001
@@ -81,23 +82,23 @@ class Hindcasts:
         self.observed[:, scaler.stop :] = np.nan
         self.lines, self.anomalies = {}, {}
         for run in self.runs:
-            means = self._paired(run, moment=0)
+            means = self._paired(run, variance=False)
             fitted = self.lines[run] = scaler.lines(means, sloping=scaler.removes_trend)
             np.copyto(fitted[:, lines.MEAN], np.nan, where=fitted[:, lines.COUNT] < MIN_YEARS)
             self.anomalies[run] = scaler.standard(means, fitted)
 
-    def _paired(self, run: tuple[str, int], moment: int) -> np.ndarray:
+    def _paired(self, run: tuple[str, int], variance: bool) -> np.ndarray:
         """The members' mean or variance, for the starts whose outcome is known."""
         means, variances = (self.past[key] for key in run_keys(*run))
         out = tiles.empty(means.shape)
-        hindcasts.where_paired(variances if moment else means, self.observed, run[1] - 1, out)
+        hindcasts.where_paired(variances if variance else means, self.observed, run[1] - 1, out)
         return out
 
     def _predictability(self, run: tuple[str, int]) -> np.ndarray:
         """By start month, the correlation of the ensemble mean with one of its own members."""
-        noise = self.scaler.lines(self._paired(run, moment=1), sloping=False)[:, lines.MEAN]
+        noise = self.scaler.lines(self._paired(run, variance=True), sloping=False)[:, lines.MEAN]
         signal = self.lines[run][:, lines.DEVIATION]
-        return ratio(signal, np.sqrt(signal**2 + np.fmax(noise, 0)))
+        return ratio_or_zero(signal, np.sqrt(signal**2 + np.fmax(noise, 0)))
 
     def evidence(self) -> Tiles:
         """Sums of products and their numbers (runs, months), and each year's excess of them."""
@@ -107,7 +108,7 @@ class Hindcasts:
         for own, ((_, lead), anomaly) in zip(sums, self.anomalies.items(), strict=True):
             pair = anomaly, self.observed, lead - 1, month
             hindcasts.sum_products(*pair, own)
-            hindcasts.add_excess(*pair, year, ratio(own[:, 0], own[:, 1]), yearly)
+            hindcasts.add_excess(*pair, year, ratio_or_zero(own[:, 0], own[:, 1]), yearly)
         by_run = sums.swapaxes(0, 1)
         return {"sums": by_run[:, :, 0], "sizes": by_run[:, :, 1], "yearly": yearly}
 
@@ -150,8 +151,8 @@ class Hindcasts:
             for source, lead in self.runs
             if (source, lead + 1) in self.anomalies
         ]
-        lasting = _correlation([(self.observed, self.observed)], count, ahead=1)
-        persistence = np.stack([lasting, _correlation(following, count)])
+        autocorrelation = _correlation([(self.observed, self.observed)], count, ahead=1)
+        persistence = np.stack([autocorrelation, _correlation(following, count)])
         deviation = self.scaler.lines(self.past[OWN], sloping=False)[:, lines.DEVIATION].copy()
         months, places = self._months(now, skill, leads), {n: i for i, n in enumerate(leads)}
         totals = [tiles.empty((3, *self.observed.shape)) for _ in windows]

@@ -97,7 +97,7 @@ def for_each_choice(
         for window in scales:
             used = inputs.only(predictors=settings.learns, runs=settings.takes_runs)
             parts.append(run(replace(settings, scale=window), used, inputs))
-            inputs = inputs.again(used.arrays)
+            inputs = inputs.already_counted(used.arrays)
         label = xr.Variable("scale", np.array(scales, "i4"), {"long_name": "Length of the window"})
         results.append(_along("scale", label, parts) if np.ndim(scale) else parts[0])
     return _along("model", xr.Variable("model", names), results) if has_models else results[0]

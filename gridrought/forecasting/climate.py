@@ -43,7 +43,7 @@ def node_levels(most: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=64)
-def _places(most: int, quantiles: tuple[float, ...]) -> np.ndarray:
+def _quantile_places(most: int, quantiles: tuple[float, ...]) -> np.ndarray:
     levels, scores = node_levels(most), [NormalDist().inv_cdf(q) for q in quantiles]
     places = np.zeros((most + 1, len(quantiles)))
     for n in range(1, most + 1):
@@ -78,7 +78,8 @@ class Members:
         """As `ensembles.summarize` lays it out. Its scores mean nothing without `observed`."""
         rows, width = self.count.shape[:2], ensembles.FIRST_QUANTILE + len(quantiles) + len(limits)
         out = np.empty((*rows, width, LANES), np.float32)
-        places, edges = _places(self.nodes.shape[2] - 2, quantiles), np.array(limits, np.float32)
+        places = _quantile_places(self.nodes.shape[2] - 2, quantiles)
+        edges = np.array(limits, np.float32)
         nodes = self.nodes.astype(np.float32, copy=False)
         observed = np.ascontiguousarray(self.count if observed is None else observed, np.float32)
         ensembles.summarize(nodes, self.count, self.levels, places, edges, observed, out)
@@ -108,17 +109,17 @@ class Climate:
         self.limit = min(getattr(pipeline.index, "clip", None) or WIDEST_CLIP, WIDEST_CLIP)
         self.years = int(self.seasons.steps.year[cut] - self.seasons.years[0]) + 1
         self.training = pipeline.sample({self.name: past}, self.scale)
-        self._forget(self.training.values)
+        self._training_only(self.training.values)
         self.parameters = pipeline.fit(self.training)
-        self._pools: dict[tuple[int | None, bool], Members] = {}
-        self._ends = np.full((self.seasons.count, len(self.seasons.years)), -1)
-        self._ends.flat[self.seasons.slot[: cut + 1]] = np.arange(cut + 1)
-        self._ends = self._ends[:, : self.years].copy()  # the step of each season and year
+        self._members_by_season: dict[tuple[int | None, bool], Members] = {}
+        self._step_of = np.full((self.seasons.count, len(self.seasons.years)), -1)
+        self._step_of.flat[self.seasons.slot[: cut + 1]] = np.arange(cut + 1)
+        self._step_of = self._step_of[:, : self.years].copy()  # by season and year
         self.trend = trend
-        is_own = trend is not None and isinstance(pipeline.index, NSPI)
-        self._growth = self._by_season(self._own_trend()) if is_own else None
+        is_nspi = trend is not None and isinstance(pipeline.index, NSPI)
+        self._growth = self._by_season(self._nspi_trend()) if is_nspi else None
 
-    def _own_trend(self) -> np.ndarray:
+    def _nspi_trend(self) -> np.ndarray:
         """The factor by which each year's climate is wetter, for an index that follows a trend.
 
         Unscaled, early years would stand for a climate that is gone. The fitted trend is shrunk by
@@ -149,7 +150,7 @@ class Climate:
         lines.change_of_totals(self.trend, steps, seasons.astype(int), first, self.is_rain, out)
         return out
 
-    def _steady(self, table: np.ndarray, steps: int, seasons: np.ndarray) -> np.ndarray:
+    def _detrended(self, table: np.ndarray, steps: int, seasons: np.ndarray) -> np.ndarray:
         """Totals by season and year, with the trend taken out in place."""
         if self.trend is None:
             return table
@@ -160,13 +161,14 @@ class Climate:
         year = int(self.seasons.steps.year[targets[0]] - self.seasons.years[0])
         return self._change(steps, self.seasons.steps.season[targets], year, 1)
 
-    def _totals(self, steps: int) -> np.ndarray:
+    def _detrended_totals(self, steps: int) -> np.ndarray:
         """Totals of `steps` by season and year, without any trend."""
         totals = self.seasons.windows(self.past, steps, True)
-        self._steady(self._by_season(totals), steps, np.arange(self.seasons.count))
+        self._detrended(self._by_season(totals), steps, np.arange(self.seasons.count))
         return totals
 
-    def _forget(self, table: np.ndarray) -> np.ndarray:
+    def _training_only(self, table: np.ndarray) -> np.ndarray:
+        """`table` with the steps after `cut` blanked in place."""
         table.reshape(len(self.past), -1, LANES)[:, self.seasons.slot[self.cut + 1 :]] = np.nan
         return table
 
@@ -177,6 +179,7 @@ class Climate:
         return np.take(table.reshape(len(self.past), -1, LANES), self.seasons.slot, axis=1)
 
     def _season(self, rows: np.ndarray) -> np.ndarray:
+        """That of each step. 29 February has too few years, and takes the day before."""
         season = self.seasons.steps.season[rows]
         return season - (season == LEAP_DAY) if self.seasons.count == 366 else season
 
@@ -190,34 +193,36 @@ class Climate:
 
     def unknown_scores(self, steps: int) -> np.ndarray:
         """Each total of `steps` as a normal score, by its rank among the training years'."""
-        totals = self._totals(steps)
+        totals = self._detrended_totals(steps)
         sample = Sample({self.name: totals}, self.seasons, steps, 0, self.years)
-        known = self._forget(totals.astype(np.float32))
+        known = self._training_only(totals.astype(np.float32))
         fitted = _BY_RANK.fit(replace(sample, windows={self.name: known.astype(np.float64)}))
         scores = _BY_RANK.transform(sample, fitted, np.float32)
         np.copyto(scores, np.nan, where=(fitted["status"] > Status.OFTEN_ZERO)[:, None])
         return self._in_time(scores)
 
-    def _pool(self, steps: int | None, targets: np.ndarray, is_steady: bool = False) -> Members:
+    def _training_members(
+        self, steps: int | None, targets: np.ndarray, detrend: bool = False
+    ) -> Members:
         """The training totals of `steps` that end in each target's season, or their index."""
         seasons = self._season(targets)
         if steps is not None and len(targets) == 1:  # one origin needs only its own season
-            ends, table = self._ends[seasons[0]], tiles.empty((len(self.past), self.years, LANES))
-            ensembles.totals_until(self.past, ends, steps, table)
-            return self._members(table[:, None], steps, seasons, is_steady)
-        if (steps, is_steady) not in self._pools:
+            table = tiles.empty((len(self.past), self.years, LANES))
+            ensembles.totals_until(self.past, self._step_of[seasons[0]], steps, table)
+            return self._members(table[:, None], steps, seasons, detrend)
+        if (steps, detrend) not in self._members_by_season:
             if steps is None:
                 table = self.pipeline.index.transform(self.training, self.parameters, np.float32)
             else:
-                table = self._forget(self.seasons.windows(self.past, steps, True))
+                table = self._training_only(self.seasons.windows(self.past, steps, True))
             table, every = self._by_season(table)[:, :, : self.years], np.arange(self.seasons.count)
-            self._pools[steps, is_steady] = self._members(table, steps, every, is_steady)
-        return self._pools[steps, is_steady][seasons]
+            self._members_by_season[steps, detrend] = self._members(table, steps, every, detrend)
+        return self._members_by_season[steps, detrend][seasons]
 
     def _members(
-        self, table: np.ndarray, steps: int | None, seasons: np.ndarray, is_steady: bool
+        self, table: np.ndarray, steps: int | None, seasons: np.ndarray, detrend: bool
     ) -> Members:
-        table = self._steady(table, steps, seasons) if steps and is_steady else table
+        table = self._detrended(table, steps, seasons) if steps and detrend else table
         table.sort(axis=2)
         nodes = tiles.empty((*table.shape[:2], self.years + 2, LANES))
         count, levels = np.empty((*table.shape[:2], LANES), np.int32), node_levels(self.years)
@@ -230,29 +235,30 @@ class Climate:
         return 0.0 if self.is_rain else -np.inf
 
     def climatology(self, targets: np.ndarray) -> Members:
-        return self._pool(None, targets)
+        return self._training_members(None, targets)
 
     def unknown(self, targets: np.ndarray, lead: int, shift: Shift | None = None) -> Members:
         """The total of the steps not yet known, from each training year. Targets share a year."""
         steps = min(lead, self.scale)
-        pool = self._pool(steps, targets, is_steady=True)
-        nodes, totals = pool.nodes, tiles.empty(pool.nodes.shape)
+        training = self._training_members(steps, targets, detrend=True)
+        nodes, totals = training.nodes, tiles.empty(training.nodes.shape)
         if shift is not None:
             moves = map(np.ascontiguousarray, shift)
-            ensembles.shift(nodes, pool.count, pool.levels, *moves, self._floor, totals)
+            ensembles.shift(nodes, training.count, training.levels, *moves, self._floor, totals)
             nodes = totals
-        change = float(self.is_rain) if self.trend is None else self._change_at(steps, targets)
+        no_change = 1.0 if self.is_rain else 0.0
+        change = no_change if self.trend is None else self._change_at(steps, targets)
         (np.multiply if self.is_rain else np.add)(nodes, change, out=totals)
-        return Members(totals, pool.count.copy())
+        return Members(totals, training.count.copy())
 
     def terciles(self, unknown: Members, targets: np.ndarray, lead: int) -> np.ndarray:
         """The chance that the `unknown` total is in each third of the training years'."""
-        pool = self._pool(min(lead, self.scale), targets)
-        edges = pool.summary((1 / 3, 2 / 3), [])[:, :, ensembles.FIRST_QUANTILE :]
+        training = self._training_members(min(lead, self.scale), targets)
+        edges = training.summary((1 / 3, 2 / 3), [])[:, :, ensembles.FIRST_QUANTILE :]
         low, high = (unknown.share_below(edges[:, :, third]) for third in range(2))
         return np.stack([low, high - low, 1 - high], axis=2)
 
-    def joined(
+    def index_members(
         self, series: np.ndarray, origins: np.ndarray, lead: int, unknown: Members
     ) -> Members:
         """The index at `lead`, from the known steps of `series` and `unknown`, which is used up."""
@@ -270,7 +276,7 @@ class Climate:
         """Of at least a `total` of rain in `steps`, by the index's distribution fitted to such."""
         from scipy.special import ndtr
 
-        totals = self._forget(self.seasons.windows(self.past, steps, True))
+        totals = self._training_only(self.seasons.windows(self.past, steps, True))
         fitted = self.pipeline.fit(replace(self.training, windows={self.name: totals}, scale=steps))
         scores = self._index_at(targets, fitted, exact=True)(total[:, :, None].copy())
         return np.where(total == 0, 1, ndtr(-scores[:, :, 0]))

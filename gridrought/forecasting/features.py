@@ -63,7 +63,7 @@ class FeatureSet:
         return cls(settings, tuple(predictors), tuple(rainy), timeline.steps)
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.names) - 2 * self.settings.season <= MAX_FEATURES:
+        if not 0 < self.unseasonal <= MAX_FEATURES:
             raise OptionError(
                 f"The model would have {len(self.names)} features. Choose lags, running_means and "
                 f"predictors that give from 1 to {MAX_FEATURES}, besides the season."
@@ -78,6 +78,11 @@ class FeatureSet:
         names += [f"anomaly_mean{width}" for width in s.running_means]
         names += ["trend"] if s.trend else []
         return [*names, "season_cos", "season_sin"] if s.season else names
+
+    @property
+    def unseasonal(self) -> int:
+        """The number of columns before the two of the season."""
+        return len(self.names) - (2 if self.settings.season else 0)
 
     @property
     def leading(self) -> int:

@@ -20,7 +20,6 @@ from gridrought.forecasting.choices import for_each_choice, read_call, settings_
 from gridrought.forecasting.folds import (
     TRAINING_STEP,
     Fold,
-    check_training,
     make_fold,
     make_trainer,
 )
@@ -29,16 +28,16 @@ from gridrought.forecasting.inputs import (
     NEIGHBOURS,
     OWN,
     Inputs,
-    Predictors,
     read_forecast_inputs,
 )
 from gridrought.forecasting.layout import dated, finish, forecast_outputs
 from gridrought.forecasting.options import ForecastOptions
 from gridrought.forecasting.outlook import Outlook
-from gridrought.forecasting.pooling import Pool, Pooling
+from gridrought.forecasting.pooling import Pool
+from gridrought.forecasting.predictors import Predictors
 from gridrought.forecasting.runs import Ensembles, ModelRuns
 from gridrought.forecasting.settings import Model, Settings
-from gridrought.forecasting.sharing import with_shared
+from gridrought.forecasting.sharing import trained_on_all
 from gridrought.indices.normals import check_series
 from gridrought.kernels.normals import seasonal_moments
 from gridrought.kernels.ordering import grouped
@@ -115,17 +114,6 @@ def _forecast(
     return finish(dated(result, inputs, fold, "predicted"), inputs, [fold])
 
 
-def _trained_on_all(
-    settings: Settings, inputs: Inputs, zones: Pooling | None
-) -> tuple[Fold, dict[str, xr.DataArray]]:
-    """The one fold, and what it needs besides the inputs: zones and the skill of runs."""
-    last, trainer = inputs.timeline.last, make_trainer(settings, inputs)
-    check_training(settings, inputs, last)
-    fold = make_fold(settings, inputs, trainer, last, last, range(last, last + 1))
-    (fold,), shared = with_shared([fold], inputs, zones)
-    return fold, shared
-
-
 @public("data")
 @shows_progress
 def forecast(
@@ -175,7 +163,7 @@ def forecast(
     """
 
     def run(settings: Settings, inputs: Inputs, _: Inputs) -> xr.Dataset:
-        fold, extra = _trained_on_all(settings, inputs, options["zones"])
+        fold, extra = trained_on_all(settings, inputs, options["zones"])
         return _forecast(fold, inputs, extra)
 
     return for_each_choice(run, data, scale, model, origin, index=index, lead=lead, **options)
@@ -394,7 +382,7 @@ def fit_forecaster(
     """
     settings = settings_of(index=index, scale=scale, lead=lead, model=model, **options)
     inputs = read_call(data, [settings], options, origin)
-    fold, extra = _trained_on_all(settings, inputs, options["zones"])
+    fold, extra = trained_on_all(settings, inputs, options["zones"])
     steps, trainer = fold.timeline.steps, fold.trainer
     history = Output({TRAINING_STEP: fold.cut + 1}, "float64")
     outputs = {_HISTORY + name: history for name in fold.timeline.names}

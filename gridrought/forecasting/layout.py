@@ -18,6 +18,7 @@ from gridrought.records.timeaxis import dated_dims
 STATUS_ATTRS = status_attrs("Outcome of the forecast", Status)
 FORMAT_VERSION = 1
 TERCILES = ("below_normal", "normal", "above_normal")
+_COLUMN_DIMS = ("level", "drought_class", "tercile", "baseline")
 
 
 def index_attrs(fold: Fold, role: str) -> dict[str, Any]:
@@ -99,13 +100,12 @@ def as_columns(result: xr.Dataset) -> xr.Dataset:
         if name in result:  # so that the sea has no rows
             result[name] = result[name].where(result[name] != at_sea)
     for key, array in result.items():
-        dims = [
-            dim for dim in ("level", "drought_class", "tercile", "baseline") if dim in array.dims
-        ]
-        for label in result[dims[0]].values if dims else ():
-            columns[f"{key}_{label}"] = array.sel({dims[0]: label}, drop=True)
-        if not dims:
+        dim = next((dim for dim in _COLUMN_DIMS if dim in array.dims), None)
+        if dim is None:
             columns[str(key)] = array
+            continue
+        for label in result[dim].values:
+            columns[f"{key}_{label}"] = array.sel({dim: label}, drop=True)
     return xr.Dataset(columns, attrs=result.attrs)
 
 

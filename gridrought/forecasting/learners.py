@@ -103,9 +103,9 @@ class NearestRows(Learner):
         sizes = np.array([candidate["n_neighbors"] for candidate in self.candidates])
         out = np.empty((*task.y.shape[:2], len(sizes), queries.shape[1], LANES))
         for tile in range(len(out)):
-            x, asked = _single(task.x[tile, :cut]), _single(queries[tile])
+            x, asked = _as_float32(task.x[tile, :cut]), _as_float32(queries[tile])
             for lead, stop in enumerate(task.stops(cut)):
-                y = _single(task.y[tile, lead, :stop])
+                y = _as_float32(task.y[tile, lead, :stop])
                 regression.nearest_means(x, y, asked, sizes, task.needed, out[tile, lead])
         return out
 
@@ -123,7 +123,7 @@ class NearestRows(Learner):
         return KNeighborsRegressor(**candidate).fit(x, y)
 
 
-def _single(values: np.ndarray) -> np.ndarray:
+def _as_float32(values: np.ndarray) -> np.ndarray:
     out = tiles.empty(values.shape, np.float32)
     out[...] = values
     return out

@@ -61,8 +61,7 @@ def _ridge(features: FeatureSet, grid: Any) -> Linear:
 
     Features and target are centred, so there is no intercept.
     """
-    count, has_season = len(features.names), features.settings.season
-    plain = count - 2 * has_season
+    count, plain = len(features.names), features.unseasonal
     pairs = [(column, -1) for column in range(plain)]
     pairs += [(column, wave) for column in range(plain) for wave in range(plain, count)]
     leading = features.leading or plain
@@ -86,7 +85,7 @@ def _seeded(model: Any, seed: int) -> Any:
     return clone(model).set_params(**dict.fromkeys(unseeded, seed))
 
 
-def _tried(learner: Learner, columns: int) -> Learner:
+def _checked_on_trial_data(learner: Learner, columns: int) -> Learner:
     """Refuse bad settings now: inside a cell, they would pass for bad data."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, columns))
@@ -102,10 +101,11 @@ def _tried(learner: Learner, columns: int) -> Learner:
     return learner
 
 
-def _named(name: str, features: FeatureSet) -> Learner:
+def _svr_knn_or_forest(name: str, features: FeatureSet) -> Learner:
     settings = features.settings
     defaults, tune = DEFAULTS[settings.target][name], settings.tune
-    grid = tune if isinstance(tune, Mapping) else GRIDS[settings.target][name] if tune else {}
+    usual = GRIDS[settings.target][name] if tune else {}
+    grid = tune if isinstance(tune, Mapping) else usual
     for option in grid:
         choose(f"{name}'s tuned setting", option, defaults)
     candidates = _candidates(defaults, grid)
@@ -134,7 +134,9 @@ def _learner(model: Any, features: FeatureSet) -> Learner:
                 "tune={'alpha': [0.1, 1]}."
             )
         seeded = _seeded(model, settings.seed)
-        return _tried(Regressor(type(model).__name__, _candidates({}, grid), seeded), columns)
+        return _checked_on_trial_data(
+            Regressor(type(model).__name__, _candidates({}, grid), seeded), columns
+        )
     if model == "linear":
         if grid:
             raise OptionError(f"model='linear' has no {next(iter(grid))!r}. Use 'ridge'.")
@@ -142,8 +144,8 @@ def _learner(model: Any, features: FeatureSet) -> Learner:
         return Linear(model, [{"terms": columns + 1, "alpha": 0.0}], pairs)
     if model == "ridge":
         learner = _ridge(features, settings.tune)
-        return _tried(learner, columns) if grid else learner
-    return _named(model, features)
+        return _checked_on_trial_data(learner, columns) if grid else learner
+    return _svr_knn_or_forest(model, features)
 
 
 def make_learners(features: FeatureSet) -> list[Learner]:

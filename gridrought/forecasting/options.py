@@ -6,8 +6,8 @@
 from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
-from gridrought.forecasting.inputs import Predictors
 from gridrought.forecasting.pooling import Pooling
+from gridrought.forecasting.predictors import Predictors
 from gridrought.forecasting.runs import Ensembles
 from gridrought.forecasting.settings import QUANTILES, Grid, Model
 from gridrought.indices.standardizing import CLIP

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gridrought.analysis.arrays import missing_with
 from gridrought.cube.bridge import Tiles
 from gridrought.forecasting.anomalies import Scaler
 from gridrought.forecasting.calibration import CORRELATION, SAMPLE_SIZE, Hindcasts
@@ -66,7 +67,7 @@ class Outlook:
     def _learn(self, trainer: Trainer) -> Tiles:
         fold, given, (task, gaps) = self.fold, self.given, self.task()
         x = task.x
-        if self.now.series is not self.past:  # the scaler has met the past by now
+        if self.now.series is not self.past:  # the scaler is fitted to the past by now
             x, gaps = trainer.features.design(self.climate, self.now.series, self.scaler)
         origins = slice(fold.origins.start, fold.origins.stop)
         if fold.pool is not None:
@@ -127,7 +128,7 @@ class Outlook:
             if self.by_runs:
                 found["tercile_probability"] = climate.terciles(unknown, origins + lead, lead)
                 found["ensemble_weight"] = self.by_runs[position][hindcasts.EXPLAINED][:, origins]
-            members = climate.joined(self.now.series[OWN], origins, lead, unknown)
+            members = climate.index_members(self.now.series[OWN], origins, lead, unknown)
         is_fine = (reason == 0) | (reason == Status.FEATURE_FILLED)
         reason[is_fine & (members.count == 0)] = Status.GAP_BEFORE_ORIGIN
         status = np.where((status > Status.OFTEN_ZERO) | (reason == 0), status, reason)
@@ -145,7 +146,7 @@ class Outlook:
         summary = members.summary(levels, classes.limits, observed)
         first = ensembles.FIRST_QUANTILE
         below = summary[:, :, first + len(levels) :]
-        probability = np.concatenate([below, 1 + 0 * below[:, :, :1]], axis=2)
+        probability = np.concatenate([below, missing_with(1, below[:, :, :1])], axis=2)
         probability[:, :, 1:] -= below
         found = {
             "predicted": summary[:, :, ensembles.MEAN],

@@ -20,7 +20,7 @@ from gridrought.learning.radial import KernelTable, SVRSettings, gamma_for, radi
 
 # From the targets of a cell's first rows (NaN where unusable), queries, and the numbers of some
 # candidates, to each one's predictions.
-Guess: TypeAlias = Callable[[np.ndarray, np.ndarray, Sequence[int]], np.ndarray]
+FitPredict: TypeAlias = Callable[[np.ndarray, np.ndarray, Sequence[int]], np.ndarray]
 
 
 def each_cell(task: Task, work: Callable[[int, np.ndarray, np.ndarray], None]) -> None:
@@ -32,7 +32,7 @@ def each_cell(task: Task, work: Callable[[int, np.ndarray, np.ndarray], None]) -
 
 
 def usable_rows(y: np.ndarray, stop: int) -> np.ndarray:
-    return np.flatnonzero(y[:stop] == y[:stop])
+    return np.flatnonzero(~np.isnan(y[:stop]))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class PerCell(Learner):
     """Fitted when it is asked to predict, from the training rows and with a fixed seed."""
 
     @abstractmethod
-    def guesser(self, x: np.ndarray) -> Guess:
+    def fit_predict_for(self, x: np.ndarray) -> FitPredict:
         """For a cell's features. It keeps what folds, leads and candidates can share."""
 
     def validate(self, task: Task, edges: np.ndarray) -> np.ndarray:
@@ -53,10 +53,10 @@ class PerCell(Learner):
         most, origin = int(stops.max()), int(edges[0])
 
         def work(cell: int, x: np.ndarray, y: np.ndarray) -> None:
-            guess = self.guesser(x[:most])
+            fit_predict = self.fit_predict_for(x[:most])
             for stop, lead, first, last in fits:
                 if last > first and len(usable_rows(y[lead], stop)) >= task.needed:
-                    found = guess(y[lead, :stop], x[first:last], every)
+                    found = fit_predict(y[lead, :stop], x[first:last], every)
                     out[cell, lead, :, first - origin : last - origin] = found
 
         each_cell(task, work)
@@ -67,10 +67,10 @@ class PerCell(Learner):
         out, stops = np.zeros((*weights.shape[:2], queries.shape[1])), task.stops(cut)
 
         def work(cell: int, x: np.ndarray, y: np.ndarray) -> None:
-            guess = self.guesser(x[: stops.max()])
+            fit_predict = self.fit_predict_for(x[: stops.max()])
             for lead, stop in enumerate(stops):
                 if chosen := np.flatnonzero(weights[cell, lead]).tolist():
-                    found = guess(y[lead, :stop], queries[cell], chosen)
+                    found = fit_predict(y[lead, :stop], queries[cell], chosen)
                     out[cell, lead] = (found * weights[cell, lead, chosen, None]).sum(axis=0)
 
         each_cell(task, work)
@@ -81,10 +81,10 @@ class PerCell(Learner):
 class Regressor(PerCell):
     model: Any
 
-    def guesser(self, x: np.ndarray) -> Guess:
-        return functools.partial(self._guess, x)
+    def fit_predict_for(self, x: np.ndarray) -> FitPredict:
+        return functools.partial(self._fit_predict, x)
 
-    def _guess(
+    def _fit_predict(
         self, x: np.ndarray, y: np.ndarray, queries: np.ndarray, chosen: Sequence[int]
     ) -> np.ndarray:
         from sklearn import config_context
@@ -111,11 +111,13 @@ class Forest(PerCell):
     settings: list[ForestSettings]
     seed: int
 
-    def guesser(self, x: np.ndarray) -> Guess:
+    def fit_predict_for(self, x: np.ndarray) -> FitPredict:
         rows = ForestRows(x, self.seed)
-        return lambda y, queries, chosen: rows.predict(
-            y, queries, [self.settings[c] for c in chosen]
-        )
+
+        def fit_predict(y: np.ndarray, queries: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+            return rows.predict(y, queries, [self.settings[number] for number in chosen])
+
+        return fit_predict
 
     def fit_rows(self, candidate: Candidate, x: np.ndarray, y: np.ndarray) -> Fitted:
         return ForestRows(x, self.seed).fit(y, ForestSettings(**candidate))
@@ -151,16 +153,16 @@ class SupportVectors(PerCell):
 
         return solve
 
-    def guesser(self, x: np.ndarray) -> Guess:
+    def fit_predict_for(self, x: np.ndarray) -> FitPredict:
         solve = self._solver(x)
 
-        def guess(y: np.ndarray, queries: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+        def fit_predict(y: np.ndarray, queries: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
             out = np.empty((len(chosen), len(queries)))
             for _, gamma, own, weights, intercepts in solve(y, chosen):
                 out[own] = radial_values(queries, x, gamma, weights) + intercepts[:, None]
             return out
 
-        return guess
+        return fit_predict
 
     def state_size(self, cut: int) -> int:
         return len(self.gammas) * (cut + 1)

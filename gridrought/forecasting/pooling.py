@@ -83,7 +83,8 @@ class _ZoneRows:
     def rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """In time order, as selectors expect."""
         x, y = self.x[:, start:stop].swapaxes(0, 1), self.y[:, start:stop].T
-        return x[y == y], y[y == y]
+        is_usable = ~np.isnan(y)
+        return x[is_usable], y[is_usable]
 
     def fit(self, cut: int, wanted: Iterable[int]) -> tuple[list[Fitted], np.ndarray]:
         x, y = self.rows(0, max(cut - self.lead + 1, 0))
@@ -104,7 +105,8 @@ class _ZoneRows:
             models, kept = self.fit(first, range(len(self.candidates))) if len(y) else ([], None)
             if models:
                 rows, seen = thin(len(y), USUAL_MAX_ROWS, 0), x * kept
-                errors = y[rows] - [0 * y[rows], *(np.ravel(m.predict(seen[rows])) for m in models)]
+                predicted = [np.ravel(model.predict(seen[rows])) for model in models]
+                errors = y[rows] - [np.zeros(len(rows)), *predicted]  # as `weigh` takes them
                 count = int(np.isfinite(self.y[:, first:last]).any(axis=0).sum())
                 products += errors @ errors.T * (count / len(rows))
                 origins += count

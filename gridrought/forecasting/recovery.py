@@ -7,16 +7,17 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
+from gridrought.analysis.results import described
 from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.progress import shows_progress
 from gridrought.forecasting.choices import for_each_choice
-from gridrought.forecasting.folds import Fold, check_training, make_fold, make_trainer
+from gridrought.forecasting.folds import Fold
 from gridrought.forecasting.inputs import OWN, Inputs
 from gridrought.forecasting.layout import STATUS_ATTRS, dated, finish
 from gridrought.forecasting.options import RainOptions
 from gridrought.forecasting.outlook import Outlook
 from gridrought.forecasting.settings import Model, Settings
-from gridrought.forecasting.sharing import with_shared
+from gridrought.forecasting.sharing import trained_on_all
 from gridrought.indices.standardizing import WIDEST_CLIP
 from gridrought.kernels import ensembles
 from gridrought.kernels.status import Status
@@ -113,23 +114,19 @@ def rain_needed(
 
     def run(settings: Settings, inputs: Inputs, _: Inputs) -> xr.Dataset:
         steps, last = inputs.timeline.steps, inputs.timeline.last
-        reads_on = last_read is not origin  # to the end of a later calibration
-        start = last_step("origin", origin, steps[: last + 1]) if reads_on else last
-        check_training(settings, inputs, last)
+        start = last if last_read is origin else last_step("origin", origin, steps[: last + 1])
+        fold, shared = trained_on_all(settings, inputs, options["zones"], start)
         if inputs.timeline.runs:
             inputs.timeline.runs.check_origin(steps, start, settings.unknown_windows)
-        trainer = make_trainer(settings, inputs)
-        fold = make_fold(settings, inputs, trainer, last, last, range(start, start + 1))
-        (fold,), shared = with_shared([fold], inputs, options["zones"])
         dims = {"lead": len(settings.leads)}
         units = {"units": "mm"} if inputs.record.cleaner.stated else {}
-        described = {
-            "needed": {"long_name": f"Rain needed for an SPI of {target:g}", **units},
-            "probability": {"long_name": "Forecast chance of that rain", "units": "1"},
-            "usual_probability": {"long_name": "Chance of that rain in any year", "units": "1"},
+        needed = {"long_name": f"Rain needed for an SPI of {target:g}", **units}
+        outputs = {
+            "needed": Output(dims, attrs=needed),
+            "probability": described("Forecast chance of that rain", dims=dims),
+            "usual_probability": described("Chance of that rain in any year", dims=dims),
+            "status": Output(dims, np.int8, Status.NO_DATA, STATUS_ATTRS),
         }
-        outputs = {name: Output(dims, attrs=attrs) for name, attrs in described.items()}
-        outputs["status"] = Output(dims, np.int8, Status.NO_DATA, STATUS_ATTRS)
         compute = functools.partial(_needed_tiles, fold, target)
         result = fold.map_cells(compute, inputs, outputs, shared)
         result = finish(dated(result, inputs, fold, "needed"), inputs, [fold])

@@ -208,7 +208,7 @@ class Settings:
     def reach(self) -> int:
         """The number of steps up to the origin that a forecast reads."""
         known = self.scale - min(self.leads)
-        lags = self.lags + (self.scale - 1) * (self.target == "index")
+        lags = self.lags + (self.scale - 1 if self.target == "index" else 0)
         return max(known, lags, self.predictor_lags, *self.running_means) if self.learns else known
 
     def unknown_steps(self, lead: int) -> int:

@@ -10,10 +10,18 @@ from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.tally import uncounted
 from gridrought.forecasting.anomalies import Scaler
 from gridrought.forecasting.calibration import Hindcasts, evidence_outputs, pooled_skill
-from gridrought.forecasting.folds import TRAINING_STEP, ZONE, Fold
+from gridrought.forecasting.folds import (
+    TRAINING_STEP,
+    ZONE,
+    Fold,
+    check_training,
+    make_fold,
+    make_trainer,
+)
 from gridrought.forecasting.inputs import Inputs, Timeline
 from gridrought.forecasting.outlook import Outlook
 from gridrought.forecasting.pooling import Pooling, draw_cells, read_zones, train_pool
+from gridrought.forecasting.settings import Settings
 
 Shared = dict[str, xr.DataArray]
 
@@ -30,6 +38,18 @@ def with_shared(
     return [_pooled(fold, inputs, labels, skill) for fold in folds], skill | {ZONE: labels}
 
 
+def trained_on_all(
+    settings: Settings, inputs: Inputs, zones: Pooling | None, origin: int | None = None
+) -> tuple[Fold, Shared]:
+    """As `with_shared`, for one fit on the whole record. The `origin` is by default its end."""
+    last, trainer = inputs.timeline.last, make_trainer(settings, inputs)
+    origin = last if origin is None else origin
+    check_training(settings, inputs, last)
+    fold = make_fold(settings, inputs, trainer, last, last, range(origin, origin + 1))
+    (fold,), shared = with_shared([fold], inputs, zones)
+    return fold, shared
+
+
 def _evidence(folds: list[Fold], timeline: Timeline, raw: Tiles) -> Tiles:
     series, found = timeline.read(raw).series, []
     for fold in folds:
@@ -39,7 +59,7 @@ def _evidence(folds: list[Fold], timeline: Timeline, raw: Tiles) -> Tiles:
 
 
 def _measure_skill(folds: list[Fold], inputs: Inputs) -> Shared:
-    inputs = inputs.only(predictors=False, runs=True).again()
+    inputs = inputs.only(predictors=False, runs=True).already_counted()
     compute = functools.partial(_evidence, folds, inputs.timeline)
     with uncounted():
         outputs = evidence_outputs(inputs.timeline, len(folds))
@@ -60,14 +80,14 @@ def _pooled(fold: Fold, inputs: Inputs, zones: xr.DataArray, skill: Shared) -> F
     chosen = draw_cells(zones, training.notnull().any([record.dim]), fold.settings.seed)
     is_chosen = xr.Variable(zones.dims, np.isin(np.arange(zones.size), chosen).reshape(zones.shape))
     # Lazily, so that the features of the other cells never exist all at once.
-    sparse = {next(iter(record.arrays)): record.data.chunk().where(is_chosen)}
+    sampled = {next(iter(record.arrays)): record.data.chunk().where(is_chosen)}
     steps = {TRAINING_STEP: fold.known}
     outputs = {
         "x": Output(steps | {"feature": len(features.names)}, "float64"),
         "y": Output({"lead": len(fold.settings.leads)} | steps, "float64"),
     }
-    compute = functools.partial(_training_rows, fold, inputs.again().timeline)
-    found = fold.map_cells(compute, inputs, outputs, sparse | skill)
+    compute = functools.partial(_training_rows, fold, inputs.already_counted().timeline)
+    found = fold.map_cells(compute, inputs, outputs, sampled | skill)
     places = np.unravel_index(chosen, zones.shape)
     points = {dim: xr.Variable("sampled", at) for dim, at in zip(zones.dims, places, strict=True)}
     found = found.isel(points).compute().transpose(..., "sampled", "lead", TRAINING_STEP, "feature")

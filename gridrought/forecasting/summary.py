@@ -7,10 +7,13 @@ import xarray as xr
 from gridrought.kernels.status import Status
 
 
+def _by_lead(table: xr.Dataset) -> xr.Dataset:
+    return table if "lead" in table.dims else table.expand_dims("lead")
+
+
 def _medians(columns: dict[str, xr.DataArray]) -> str:
     """A row for each scale and lead, with the median over the cells."""
-    table = xr.Dataset(columns).compute()
-    table = table if "lead" in table.dims else table.expand_dims("lead")
+    table = _by_lead(xr.Dataset(columns).compute())
     rows = [dim for dim in ("model", "scale", "lead") if dim in table.dims]
     labels = pd.MultiIndex.from_product([table[dim].values for dim in rows], names=rows)
     medians = {
@@ -21,10 +24,10 @@ def _medians(columns: dict[str, xr.DataArray]) -> str:
     return frame.to_string(index=False, float_format="{:.3f}".format, na_rep="-")
 
 
-def _missing(status: xr.DataArray) -> list[str]:
+def _status_counts(status: xr.DataArray) -> str:
     counts = np.bincount(np.nan_to_num(status.values, nan=Status.NO_DATA).astype(np.int8).ravel())
     pairs = zip(status.attrs["flag_meanings"].split(), counts, strict=False)
-    return ["Status: " + ", ".join(f"{count:,} {name}" for name, count in pairs if count)]
+    return "Status: " + ", ".join(f"{count:,} {name}" for name, count in pairs if count)
 
 
 def _model(result: xr.Dataset) -> str:
@@ -44,7 +47,7 @@ def describe_forecast(result: xr.Dataset) -> str:
     a = result.attrs
     title = f"{a['index'].upper()} from {str(result['origin'].values)[:10]}, {_model(result)}"
     columns = {name: result[name] for name in ("predicted", "drought_probability")}
-    lines = [f"{title}. Median cell:", _medians(columns), *_missing(result["status"])]
+    lines = [f"{title}. Median cell:", _medians(columns), _status_counts(result["status"])]
     if np.isnan(result["predicted"].values).all():
         lines.append(
             "No cell has a forecast. If the record ends in empty steps, set --origin to the last "
@@ -66,7 +69,9 @@ def describe_rain_needed(result: xr.Dataset) -> str:
     origin, target = str(result["origin"].values)[:10], result.attrs["target"]
     title = f"Rain needed after {origin} for an SPI of {target:g}, {_model(result)}"
     columns = {name: result[name] for name in ("needed", "probability", "usual_probability")}
-    return "\n".join([f"{title}. Median cell:", _medians(columns), *_missing(result["status"])])
+    return "\n".join(
+        [f"{title}. Median cell:", _medians(columns), _status_counts(result["status"])]
+    )
 
 
 def describe_verification(result: xr.Dataset) -> str:
@@ -86,9 +91,7 @@ def describe_triggers(result: xr.Dataset) -> str:
         triggers=result["years"] > 0
     )
     counts = counts.sum([dim for dim in counts.dims if dim not in ("model", "scale", "lead")])
-    table = (counts if "lead" in counts.dims else counts.expand_dims("lead")).reset_coords(
-        drop=True
-    )
+    table = _by_lead(counts).reset_coords(drop=True)
     frame = table.to_dataframe()[["triggers", "has_skill", "hits", "misses", "false_alarms"]]
     return (
         f"{result.attrs['index'].upper()}, {_tested(result)}. Acting once in "
@@ -99,8 +102,7 @@ def describe_triggers(result: xr.Dataset) -> str:
 
 def describe_actions(result: xr.Dataset) -> str:
     """The triggers with skill that an outlook passes."""
-    actions = result[["act", "outlook_probability", "outlook_threshold"]]
-    actions = actions if "lead" in actions.dims else actions.expand_dims("lead")
+    actions = _by_lead(result[["act", "outlook_probability", "outlook_threshold"]])
     for dim in {"model", "scale"}.intersection(actions.dims):  # the outlook may be of only one
         actions = actions.dropna(dim, how="all")
     frame = actions.reset_coords(drop=True).to_dataframe().reset_index()

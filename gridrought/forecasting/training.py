@@ -32,8 +32,8 @@ def weigh(
     the conditional forecast, and counts overlapping totals once.
     """
     errors = np.diagonal(products, axis1=-2, axis2=-1)
-    is_judged = (count >= MIN_VALIDATION_ROWS) & (errors[..., 0] > 0)
-    relative = np.where(is_judged[..., None], errors, 1)
+    is_validated = (count >= MIN_VALIDATION_ROWS) & (errors[..., 0] > 0)
+    relative = np.where(is_validated[..., None], errors, 1)
     relative = np.maximum(relative / relative[..., :1], 1e-12)
     if settings.blends:
         independent = count / [settings.unknown_steps(lead) for lead in settings.leads]
@@ -41,15 +41,16 @@ def weigh(
         evidence[..., 0] += np.log(errors.shape[-1] - 1)
         weights = np.exp(evidence - evidence.max(axis=-1, keepdims=True))
         weights[weights < _NEGLIGIBLE] = 0
-        weights[..., 1:] *= is_judged[..., None]
+        weights[..., 1:] *= is_validated[..., None]
         weights /= weights.sum(axis=-1, keepdims=True)
     else:
         best = relative[..., 1:].argmin(axis=-1) + 1
-        weights = 1.0 * (np.arange(errors.shape[-1]) == best[..., None]) * is_judged[..., None]
+        is_best = np.arange(errors.shape[-1]) == best[..., None]
+        weights = (is_best & is_validated[..., None]).astype(np.float64)
     squared = (weights[..., None] * products * weights[..., None, :]).sum(axis=(-2, -1))
     unit = errors[..., 0] if settings.target == "unknown" else count
-    spread = np.sqrt(np.maximum(squared, 0) / np.where(is_judged, unit, np.nan))
-    return weights[..., 1:], np.where(is_judged, spread, 1 if settings.blends else np.nan)
+    spread = np.sqrt(np.maximum(squared, 0) / np.where(is_validated, unit, np.nan))
+    return weights[..., 1:], np.where(is_validated, spread, 1 if settings.blends else np.nan)
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Trainer:
         if self.selector is not None:
             from sklearn.base import clone
 
-            open_to_choice = x.shape[1] - 2 * self.features.settings.season
+            open_to_choice = self.features.unseasonal
             with contextlib.suppress(ValueError):  # nothing varies, so there is nothing to choose
                 selector = clone(self.selector).fit(x[:, :open_to_choice], y)
                 kept[:open_to_choice] = selector.get_support()
@@ -139,7 +140,7 @@ class Trainer:
         ]
         return np.concatenate([np.concatenate(leads, axis=1) for leads in folds], axis=3)
 
-    def _shares(self, cut: int) -> Iterator[tuple[Learner, slice, slice]]:
+    def _slices(self, cut: int) -> Iterator[tuple[Learner, slice, slice]]:
         """Each learner with its candidates among the weights, and its part of the state."""
         candidate = term = 0
         for learner in self.learners:
@@ -159,7 +160,7 @@ class Trainer:
         kept = self._select(task, cut)
         state = np.zeros((len(task.x), *self.outputs(cut)["state"].dims.values(), LANES))
         for leads, view in self._views(task, kept):
-            for learner, candidates, terms in self._shares(cut):
+            for learner, candidates, terms in self._slices(cut):
                 state[:, leads, terms] = learner.fit(view, cut, weights[:, leads, candidates])
         return {"weights": weights, "spread": spread, "selected": kept, "state": state}
 
@@ -168,7 +169,7 @@ class Trainer:
         total = np.zeros((*task.y.shape[:2], queries.shape[1], LANES))
         for leads, view in self._views(task, fitted["selected"]):
             seen = np.ascontiguousarray(queries * fitted["selected"][:, leads][:, :1])
-            for learner, candidates, terms in self._shares(cut):
+            for learner, candidates, terms in self._slices(cut):
                 own = {
                     "weights": fitted["weights"][:, leads, candidates],
                     "state": fitted["state"][:, leads, terms],

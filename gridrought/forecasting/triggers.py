@@ -7,8 +7,8 @@ from gridrought.analysis.arrays import quantiles
 from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError
-from gridrought.forecasting.anomalies import ratio
-from gridrought.forecasting.verification import CHOICE_DIMS, checked_backtest, on_one_climate
+from gridrought.forecasting.anomalies import ratio_or_zero
+from gridrought.forecasting.verification import CHOICE_DIMS, checked_backtest, on_common_climatology
 from gridrought.indices.seasons import Seasons
 from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import public
@@ -19,7 +19,7 @@ from gridrought.records.timeaxis import dated_dims, read_time
 from gridrought.spatial.zones import Zones, zonal_mean
 
 OUTCOMES = ("no_forecast", "correct_rejection", "false_alarm", "miss", "hit")
-_USUAL = "baseline_drought_probability"
+_BASELINE_PROBABILITY = "baseline_drought_probability"
 _DESCRIBED = {
     "threshold": "Act when the zone's mean drought probability is above this",
     "has_skill": "1 where the trigger does better than chance",
@@ -49,14 +49,14 @@ def _association(probability: np.ndarray, observed: np.ndarray) -> tuple[np.ndar
     size = np.isfinite(observed).sum(axis=-1)
     ranks = (stats.rankdata(x, axis=-1, nan_policy="omit") for x in (probability, -observed))
     a, b = (np.nan_to_num(own - (size[..., None] + 1) / 2) for own in ranks)
-    r = ratio((a * b).sum(axis=-1), np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1)))
+    r = ratio_or_zero((a * b).sum(axis=-1), np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1)))
     freedom = (size - 2).clip(1)
     p = stats.t.sf(r * np.sqrt(freedom / (1 - r**2).clip(1e-12)), freedom)
     p[size > 0] = stats.false_discovery_control(p[size > 0])
     return r, p
 
 
-def _judged(
+def _trigger_scores(
     probability: np.ndarray, observed: np.ndarray, period: float, event: float | None, alpha: float
 ) -> dict[str, np.ndarray]:
     """From arrays with the years last."""
@@ -147,11 +147,11 @@ def trigger(
     >>> gd.trigger(test, return_period=5).threshold.dims
     ('lead', 'month')
     """
-    dim, _ = checked_backtest(backtest, ["drought_probability", "observed", _USUAL])
+    dim, _ = checked_backtest(backtest, ["drought_probability", "observed", _BASELINE_PROBABILITY])
     period, alpha = check_number("return_period", return_period, 1.5, 100), check_alpha(alpha)
     event = None if event is None else check_number("event", event, -8, 8)
     pairs = backtest[["drought_probability", "observed"]]
-    pairs["usual"] = backtest[_USUAL].sel(baseline="climatology", drop=True)
+    pairs["usual"] = backtest[_BASELINE_PROBABILITY].sel(baseline="climatology", drop=True)
     pairs = pairs.where(pairs["drought_probability"].notnull() & pairs["observed"].notnull())
     pairs = _zone_means(pairs, zones, name_column)
     means, axis = read_time(pairs.compute().to_dataarray().transpose("variable", ..., dim))
@@ -172,17 +172,16 @@ def trigger(
     )
     probability, observed, usual = table
     if backtest.attrs.get("uses_later_years") == "yes":
-        typical = ratio(np.nansum(usual, axis=-1), np.isfinite(usual).sum(axis=-1))
-        probability = on_one_climate(probability, usual, typical[..., None])
-    found = _judged(probability, observed, period, event, alpha)
+        typical = ratio_or_zero(np.nansum(usual, axis=-1), np.isfinite(usual).sum(axis=-1))
+        probability = on_common_climatology(probability, usual, typical[..., None])
+    found = _trigger_scores(probability, observed, period, event, alpha)
     count(
         np.sum((years >= needed) & (found["has_skill"] == 0)),
         f"{{n}} of {np.sum(years >= needed):,} triggers show no skill: acting on them is not known "
         "to beat acting at random. `has_skill` marks the others.",
     )
-    dims, attrs = (*means.dims[1:-1], seasons.dim, "year"), {}
-    for name, text in _DESCRIBED.items():
-        attrs[name] = {"long_name": text, "units": "1"}
+    dims = (*means.dims[1:-1], seasons.dim, "year")
+    attrs = {name: {"long_name": text, "units": "1"} for name, text in _DESCRIBED.items()}
     attrs["outcome"] = flag_attrs("Outcome of acting on the trigger", OUTCOMES)
     result = xr.Dataset(
         {name: (dims[: own.ndim], own, attrs[name]) for name, own in found.items()},
@@ -196,12 +195,23 @@ def trigger(
     )
     if outlook is None:
         return result
-    now = is_triggered(result, outlook, zones=zones, name_column=name_column)
+    return _with_outlook(result, outlook, seasons.dim, zones, name_column)
+
+
+def _with_outlook(
+    result: xr.Dataset,
+    outlook: xr.Dataset,
+    season_dim: str,
+    zones: Zones | None,
+    name_column: str | None,
+) -> xr.Dataset:
+    """The triggers, with `act` and the outlook's values on their zones, models and leads."""
+    now = _is_triggered(result, outlook, season_dim, zones, name_column)
     now = now.expand_dims(
         [dim for dim in CHOICE_DIMS if dim in result.dims and dim not in now.dims]
     )
     now = now.assign(act=now["act"].where((now["probability"] + now["threshold"]).notnull()))
-    now["outlook_season"] = now[seasons.dim].variable
+    now["outlook_season"] = now[season_dim].variable
     now = now.reset_coords(drop=True)
     asked = {dim: now[dim] for dim in ("model", "scale") if dim in now.dims}
     now = now.reindex_like(result)
@@ -222,12 +232,12 @@ def _extent(data: xr.DataArray) -> str:
     return "no places" if find_lat_lon(data) is None else grid_of(data).extent()
 
 
-def is_triggered(
+def _is_triggered(
     triggers: xr.Dataset,
     outlook: xr.Dataset,
-    *,
-    zones: Zones | None = None,
-    name_column: str | None = None,
+    season_dim: str,
+    zones: Zones | None,
+    name_column: str | None,
 ) -> xr.Dataset:
     """Set a result of `gd.forecast` against triggers that were found for the same `zones`.
 
@@ -259,23 +269,18 @@ def is_triggered(
     means = _zone_means(outlook[["drought_probability"]], zones, name_column)
     probability = means["drought_probability"].compute()
     valid = np.atleast_1d(outlook["valid_time"].values)
-    steps, position = read_time(xr.DataArray(valid, {"time": valid}))[1].locate(
-        outlook.attrs["freq"]
-    )
-    seasons = steps.season[position][np.argsort(np.argsort(valid))] + 1
-    chosen = {
-        Seasons(steps).dim: outlook["valid_time"].copy(
-            data=seasons.reshape(outlook["valid_time"].shape)
-        )
-    }
+    rows, axis = read_time(xr.DataArray(np.arange(len(valid)), {"time": valid}))
+    steps, position = axis.locate(outlook.attrs["freq"])
+    seasons = steps.season[position][np.argsort(rows.values)] + 1  # in the order of the leads
+    season = outlook["valid_time"].copy(data=seasons.reshape(outlook["valid_time"].shape))
     own = triggers[["threshold", "has_skill"]]
-    for dim in ("model", "scale", "lead"):
+    for dim in CHOICE_DIMS:
         label = outlook.coords.get(dim, outlook.attrs.get(dim))
         has = own.coords.get(dim, own.attrs.get(dim))
         if not np.isin(label, has).all():
             raise InputError(f"The triggers have no {dim} {np.ravel(label).tolist()}. Backtest it.")
         own = own.sel({dim: label}) if dim in own.dims else own
-    own = own.sel(chosen)
+    own = own.sel({season_dim: season})
     return own.assign(
         probability=probability, act=(probability > own["threshold"]) & (own["has_skill"] == 1)
     )

@@ -15,7 +15,7 @@ import xarray as xr
 from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, choose, listed
-from gridrought.forecasting.backtest import JUDGED, SKILLS
+from gridrought.forecasting.backtest import BASELINES, COMPARED, SKILLS
 from gridrought.indices.classes import SCHEMES
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count, check_number
@@ -33,12 +33,12 @@ SEASONS = {
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
     "none": (),
 }
-_STEPS, _BINS = 100, 10  # of probability along the ROC curve; of reliability and of ranks
+_THRESHOLDS, _BINS = 100, 10  # of the ROC curve; of reliability and of ranks
 _SAME = 0.005  # probabilities that differ by no more than their interpolation
 _FEWEST_YEARS = 5  # for an interval
 # Along the last axis of the sums. A baseline is compared on the forecasts that both made.
-_SIZES = {"roc_forecasts": _STEPS, "roc_events": _STEPS}
-_SIZES |= dict.fromkeys(["forecasts", "events", "said", "ranks"], _BINS)
+_SIZES = {"roc_forecasts": _THRESHOLDS, "roc_events": _THRESHOLDS}
+_SIZES |= dict.fromkeys(["forecasts", "events", "probabilities", "ranks"], _BINS)
 _SIZES |= {"n": 1, "inside": 1, "losses": 3, "ours": 9, "theirs": 9}
 _EDGES = np.cumsum(list(_SIZES.values()))
 _DESCRIBED = {
@@ -61,7 +61,8 @@ _DESCRIBED = {
     "hit_rate": (("threshold",), "Share of droughts with at least this probability"),
     "false_alarm_rate": (("threshold",), "Share of other outcomes with at least this probability"),
 }
-_WITH_INTERVALS = list(_DESCRIBED)[:-4]
+_WITHOUT_INTERVALS = ("forecast_probability", "forecast_share", "hit_rate", "false_alarm_rate")
+_WITH_INTERVALS = [name for name in _DESCRIBED if name not in _WITHOUT_INTERVALS]
 
 
 def checked_backtest(backtest: xr.Dataset, names: Sequence[str]) -> tuple[Hashable, list[Hashable]]:
@@ -78,12 +79,12 @@ def checked_backtest(backtest: xr.Dataset, names: Sequence[str]) -> tuple[Hashab
     return dim, [own for own in observed.dims if own not in (dim, *CHOICE_DIMS)]
 
 
-def on_one_climate(
+def on_common_climatology(
     probability: np.ndarray, usual: np.ndarray, typical: np.ndarray | float
 ) -> np.ndarray:
     """Probabilities as if the climatology of every fit had the `typical` chance, not its `usual`.
 
-    A fit without one year has a usual chance that depends on that year, and so betrays it. Ranks
+    A fit without one year has a usual chance that depends on that year, and so leaks it. Ranks
     would find skill, or its opposite, in a forecast that is nothing but climatology.
     """
     is_usual = abs(probability - usual) < _SAME
@@ -104,17 +105,22 @@ def _losses(forecast: np.ndarray, observed: np.ndarray, is_drought: np.ndarray) 
 
 
 def _step_sums(
-    values: np.ndarray, areas: "csr_array", threshold: float, by_year: bool, out: np.ndarray
+    values: np.ndarray,
+    areas: "csr_array",
+    threshold: float,
+    leaves_years_out: bool,
+    out: np.ndarray,
 ) -> None:
     """Add the `values` (variables, cells) of one step and lead to `out` (zones, sums).
 
-    `by_year` says that each year has a fit without it.
+    With `leaves_years_out`, each year has a fit without it.
     """
-    observed, rank, is_inside, *forecasts = values
+    observed, rank, is_inside = values[:3]
+    forecast, baselines = values[3:6], values[6:].reshape(len(COMPARED), len(BASELINES), -1)
     is_drought, sums = observed <= threshold, _parts(out)
-    losses = _losses(np.array(forecasts[:3]), observed, is_drought)
+    losses = _losses(forecast, observed, is_drought)
     is_used = np.isfinite(losses).all(axis=0)
-    others = _losses(np.reshape(forecasts[3:], (3, 3, -1)), observed, is_drought)
+    others = _losses(baselines, observed, is_drought)
     is_shared = is_used & np.isfinite(others).all(axis=0)
     totals = {
         "inside": np.where(is_used, is_inside, 0)[None],
@@ -127,18 +133,19 @@ def _step_sums(
     pairs = areas.tocoo()
     is_kept = is_used[pairs.col]
     zone, cell, weight = pairs.row[is_kept], pairs.col[is_kept], pairs.data[is_kept]
-    said = forecasts[2][cell].astype(np.float64)
-    ranked = (
-        on_one_climate(said, forecasts[-3][cell], NormalDist().cdf(threshold)) if by_year else said
-    )
+    row = COMPARED.index("drought_probability")
+    ranked = probability = forecast[row, cell].astype(np.float64)
+    if leaves_years_out:
+        usual = baselines[row, BASELINES.index("climatology"), cell]
+        ranked = on_common_climatology(probability, usual, NormalDist().cdf(threshold))
     for name, place, amount in [
         ("roc_forecasts", ranked, weight),
         ("roc_events", ranked, weight * is_drought[cell]),
-        ("forecasts", said, weight),
-        ("events", said, weight * is_drought[cell]),
-        ("said", said, weight * said),
+        ("forecasts", probability, weight),
+        ("events", probability, weight * is_drought[cell]),
+        ("probabilities", probability, weight * probability),
         ("ranks", rank[cell], weight),
-        ("n", 0 * said, None),
+        ("n", np.zeros(len(cell)), None),
     ]:
         size = _SIZES[name]
         bins = zone * size + (place * size).astype(int).clip(0, size - 1)
@@ -151,7 +158,7 @@ def _block_sums(
     areas: "csr_array",
     groups: np.ndarray,
     threshold: float,
-    by_year: bool,
+    leaves_years_out: bool,
     block_info: Any,
 ) -> np.ndarray:
     """From (variables, choices, time, *cells) to (1, choices, 1, ..., groups, zones, sums)."""
@@ -160,9 +167,8 @@ def _block_sums(
     areas, values = areas[:, np.ravel(cells)], block.reshape(*block.shape[:3], -1)
     out = np.zeros((block.shape[1], groups.max() + 1, areas.shape[0], _EDGES[-1]))
     for choice, step in np.ndindex(block.shape[1:3]):
-        _step_sums(
-            values[:, choice, step], areas, threshold, by_year, out[choice, groups[first + step]]
-        )
+        sums = out[choice, groups[first + step]]
+        _step_sums(values[:, choice, step], areas, threshold, leaves_years_out, sums)
     return out.reshape(1, len(out), *[1] * (block.ndim - 2), *out.shape[1:])
 
 
@@ -174,8 +180,8 @@ def _sums(
 
     observed, quantiles = backtest["observed"], backtest["quantiles"]
     is_inside = (observed >= quantiles.isel(level=0)) & (observed <= quantiles.isel(level=-1))
-    arrays = [observed, backtest["rank"], is_inside, *(backtest[name] for name in JUDGED)]
-    arrays += [backtest[f"baseline_{n}"].isel(baseline=b) for n in JUDGED for b in range(3)]
+    arrays = [observed, backtest["rank"], is_inside, *(backtest[name] for name in COMPARED)]
+    arrays += [backtest[f"baseline_{n}"].isel(baseline=b) for n in COMPARED for b in range(3)]
     choices, (time,), cells = dims
     whole = dict.fromkeys(choices, -1)
     rows = [own.variable.transpose(*choices, time, *cells).astype("f4") for own in arrays]
@@ -189,7 +195,7 @@ def _sums(
         areas=areas,
         groups=groups,
         threshold=threshold,
-        by_year=backtest.attrs.get("uses_later_years") == "yes",
+        leaves_years_out=backtest.attrs.get("uses_later_years") == "yes",
         chunks=(1, stacked.shape[1], *[1] * (stacked.ndim - 2), *own),
         new_axis=list(range(stacked.ndim, stacked.ndim + 3)),
         meta=np.empty((0,) * (stacked.ndim + 3)),
@@ -204,11 +210,11 @@ def _scores(sums: np.ndarray) -> dict[str, np.ndarray]:
     mse, crps, brier = np.moveaxis(s["losses"] / total, -1, 0)
     base = s["events"].sum(axis=-1) / total[..., 0]
     forecasts, events = s["forecasts"], s["events"]
-    reliability = np.nansum((s["said"] - events) ** 2 / forecasts, axis=-1) / total[..., 0]
+    reliability = np.nansum((s["probabilities"] - events) ** 2 / forecasts, axis=-1) / total[..., 0]
 
     def at_least(counts: np.ndarray) -> np.ndarray:
         above = np.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]
-        return np.concatenate([above, 0 * total], axis=-1) / above[..., :1]
+        return np.concatenate([above, np.zeros_like(total)], axis=-1) / above[..., :1]
 
     hits, alarms = at_least(s["roc_events"]), at_least(s["roc_forecasts"] - s["roc_events"])
     skills = (1 - s["ours"] / np.where(s["theirs"] > 0, s["theirs"], np.nan)).reshape(*shape, 3, 3)
@@ -226,7 +232,7 @@ def _scores(sums: np.ndarray) -> dict[str, np.ndarray]:
         **{name: skills[..., row, :] for row, name in enumerate(SKILLS.values())},
         "observed_frequency": events / forecasts,
         "rank_histogram": s["ranks"] / total,
-        "forecast_probability": s["said"] / forecasts,
+        "forecast_probability": s["probabilities"] / forecasts,
         "forecast_share": forecasts / total,
         "hit_rate": hits,
         "false_alarm_rate": alarms,
@@ -329,8 +335,9 @@ def verify(
     >>> scores.roc_area.dims
     ('lead', 'season')
     """
-    baselines = [f"baseline_{name}" for name in JUDGED]
-    dim, cells = checked_backtest(backtest, ["observed", "rank", "quantiles", *JUDGED, *baselines])
+    baselines = [f"baseline_{name}" for name in COMPARED]
+    needed = ["observed", "rank", "quantiles", *COMPARED, *baselines]
+    dim, cells = checked_backtest(backtest, needed)
     if backtest.sizes.get("baseline") != 3 or "level" not in backtest.dims:
         raise InputError(
             "Verification needs all the baselines and quantiles. Select them after it."
@@ -343,7 +350,7 @@ def verify(
     choices = [own for own in observed.dims if own not in (dim, *cells)]
     areas, zone_names = _areas(observed, cells, zones, name_column)
     # December goes with the winter that follows it.
-    month = dates.year.values * 12 + dates.month.values - (seasons != "quarter")
+    month = dates.year.values * 12 + dates.month.values - (0 if seasons == "quarter" else 1)
     parts = max(len(names), 1)
     groups = month * parts // 12 - month.min() // 12 * parts
     sums = _sums(backtest, [choices, [dim], cells], areas, groups)
@@ -392,5 +399,6 @@ def _labelled(
         variables[name] = (*sizes, *dims), values, {"long_name": text, "units": "1"}
     middles = (np.arange(_BINS) + 0.5) / _BINS
     return xr.Dataset(
-        variables, {"bin": middles, "rank": middles, "threshold": np.arange(_STEPS + 1) / _STEPS}
+        variables,
+        {"bin": middles, "rank": middles, "threshold": np.arange(_THRESHOLDS + 1) / _THRESHOLDS},
     )

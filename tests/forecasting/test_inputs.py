@@ -256,3 +256,12 @@ def test_the_oni_as_served_is_known_only_when_its_season_has_ended(land, data_di
     read, by_hand = (gd.backtest(land.pr, model="linear", predictors=p) for p in (str(path), oni))
     xr.testing.assert_allclose(read, by_hand, atol=1e-5)
     assert read.attrs["predictors"] == "oni"
+
+
+def test_no_predictor_replaces_another_of_its_name():
+    data = gd.sample().isel(lat=slice(2, 4), lon=slice(16, 18))
+    with pytest.raises(gd.InputError, match="adds a predictor 'neighbours'"):
+        gd.forecast(data, predictors={"neighbours": data.tas}, neighbours=1)
+    spi = gd.spi(data.pr, scale=[3, 6])
+    with pytest.raises(gd.InputError, match="'spi_3' is given twice"):
+        gd.forecast(data, predictors={"spi_3": data.tas, "spi": spi})
