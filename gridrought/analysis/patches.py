@@ -78,11 +78,11 @@ def stacked_maps(values: Any) -> Any:
         return values.reshape(-1, *values.shape[-2:])
     import dask.array as da
 
-    from gridrought.cube.turn import whole_series
+    from gridrought.cube.turn import whole_maps
 
     if values.numblocks[-2:] != (1, 1):
-        (turned,) = whole_series([da.moveaxis(values, (-2, -1), (0, 1))], values.ndim - 2, 0)
-        values = da.moveaxis(turned.map_blocks(np.asarray, meta=turned._meta), (0, 1), (-2, -1))
+        meta = np.empty((0,) * values.ndim, values.dtype)
+        values = whole_maps(values).map_blocks(np.asarray, meta=meta)  # a block may be on disk
     return da.concatenate([values[place] for place in np.ndindex(values.shape[:-3])])
 
 
