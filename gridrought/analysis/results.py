@@ -49,7 +49,10 @@ def record_attrs(record: Record) -> dict[str, Any]:
 
 
 def with_provenance(
-    result: xr.Dataset, attrs: Mapping[str, Any], *inputs: xr.DataArray, fitted: str | None = None
+    result: xr.Dataset,
+    attrs: Mapping[str, Any],
+    *inputs: xr.DataArray | xr.Dataset,
+    fitted: str | None = None,
 ) -> xr.Dataset:
     """`result` with `attrs`. Provenance is on each variable too, which may be taken out alone."""
     inherited = provenance(*inputs, fitted=fitted)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from gridrought.analysis.arrays import missing_with
 from gridrought.analysis.results import record_attrs
-from gridrought.analysis.series import OwnSteps, held_seasons, known_steps, read_series
+from gridrought.analysis.series import OwnSteps, held_seasons, read_series
 from gridrought.analysis.thresholds import (
     Threshold,
     ThresholdLike,
@@ -81,7 +81,8 @@ class Series(NamedTuple):
 
     def known(self, cells: np.ndarray) -> np.ndarray:
         """Which steps have a value, with a row for each cell of a mask."""
-        return known_steps(self.values, self.source, cells)
+        own = self.values.transpose(0, 2, 1)[cells][:, self.source]
+        return ~np.isnan(own) & (self.source >= 0)
 
 
 @dataclass(frozen=True)

@@ -60,14 +60,6 @@ class OwnSteps:
         return self.steps.freq if self.stride == 1 else f"{self.stride} {self.steps.freq}"
 
 
-def known_steps(values: np.ndarray, source: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Which steps have a value, with a row for each cell in a mask of tiles.
-
-    Step t is row `source[t]` of `values`, or absent if that is -1.
-    """
-    return ~np.isnan(values.transpose(0, 2, 1)[cells][:, source]) & (source >= 0)
-
-
 def held_seasons(is_known: np.ndarray, season: np.ndarray) -> np.ndarray:
     """In which of the distinct seasons each of (cells, steps) ever has a value.
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.series import OwnSteps, known_steps, read_series
+from gridrought.analysis.series import OwnSteps, read_series
 from gridrought.cube.bridge import Tiles
 from gridrought.cube.rows import by_rows
 from gridrought.cube.tally import count
@@ -132,18 +132,25 @@ class Threshold:
         if self.rows is not None:
             places, rows = np.unique(self.rows, return_inverse=True)
             levels = _interpolated(table, places)
-        if self.number is None and (cells := np.isnan(levels).any(axis=1)).any():
-            is_missing = np.isnan(levels.transpose(0, 2, 1)[cells])
-            is_missing = is_missing[:, rows] if len(rows) else is_missing
-            reason = ""
-            if self.share is not None:
-                reason = f" ({self.label} needs {FEWEST_FOR_PERCENTILE} values in the calibration)"
-            count(
-                (is_missing & known_steps(values, source, cells)).any(axis=1).sum(),
-                f"Cells whose `{self.name}` is missing for some or all of their values{reason} "
-                "have gaps there: {n}.",
-            )
+        if (is_missing := np.isnan(levels)).any():
+            each_row = rows if len(rows) else np.zeros_like(source)
+            self._count_gaps(is_missing, each_row, values, source)
         return levels, rows
+
+    def _count_gaps(
+        self, is_missing: np.ndarray, rows: np.ndarray, values: np.ndarray, source: np.ndarray
+    ) -> None:
+        steps = np.take(is_missing.any(axis=(0, 2)), rows) & (source >= 0)
+        is_gap = ~np.isnan(values.take(source[steps], axis=1))
+        is_gap &= is_missing.take(rows[steps], axis=1)
+        reason = ""
+        if self.share is not None:
+            reason = f" ({self.label} needs {FEWEST_FOR_PERCENTILE} values in the calibration)"
+        count(
+            is_gap.any(axis=1).sum(),
+            f"Cells whose `{self.name}` is missing for some or all of their values{reason} have "
+            "gaps there: {n}.",
+        )
 
 
 @dataclass(frozen=True)
