@@ -16,6 +16,7 @@ from gridrought.analysis.thresholds import (
     known_scheme,
     read_threshold,
     refuse_unused,
+    warn_of_low_percentile,
 )
 from gridrought.cube.bridge import Tiles, map_cells
 from gridrought.cube.tally import count
@@ -90,11 +91,7 @@ def _on_hot_side(threshold: Threshold, is_reversed: bool) -> Threshold:
             negated = advice(hot_threshold=-float(threshold.label))
             raise OptionError(f"Heat is negative in this index. Use {negated}.")
         return threshold
-    hottest = advice(hot_threshold=f"Q{100 * threshold.share:g}")
-    count(
-        threshold.share < 0.5,
-        f"{threshold.label} makes most steps hot. For the hottest ones, pass {hottest}.",
-    )
+    warn_of_low_percentile(threshold, "hot", "hottest")
     return replace(threshold, share=1 - threshold.share) if is_reversed else threshold
 
 

@@ -184,6 +184,16 @@ def _percentile(
     )
 
 
+def warn_of_low_percentile(threshold: Threshold, state: str, extreme: str) -> None:
+    """For runs above a percentile, where "Q80" is easily given in place of "Q20"."""
+    if threshold.share is not None and threshold.share < 0.5:
+        mirrored = advice(**{threshold.name: f"Q{100 * threshold.share:g}"})
+        count(
+            1,
+            f"{threshold.label} makes most steps {state}. For the {extreme} ones, pass {mirrored}.",
+        )
+
+
 def _labels_of_steps(steps: Steps) -> dict[Hashable, np.ndarray]:
     """What each step is called along the dimensions that `groupby` and `gd.fit` leave."""
     day = steps.first_day - day_number(steps.year, 1, 1, steps.calendar) + 1
@@ -242,9 +252,10 @@ def read_threshold(
 ) -> tuple[Threshold, ThresholdInputs]:
     """The option called `name`, for the steps of `record`."""
     if isinstance(threshold, str):
-        return _percentile(
-            name, threshold, record, own.steps, seasons, calibration
-        ), ThresholdInputs()
+        found = _percentile(name, threshold, record, own.steps, seasons, calibration)
+        if (dry_sign(scheme) < 0) == (side == "dry"):  # events lie above the threshold
+            warn_of_low_percentile(found, "part of an event", "highest")
+        return found, ThresholdInputs()
     if isinstance(threshold, xr.DataArray) and threshold.ndim:
         return _from_array(name, threshold, record, own.steps)
     level = drought_threshold(record.data, scheme, threshold, side)

@@ -1,5 +1,7 @@
 """Threshold-level events of any variable."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,3 +178,13 @@ def test_a_smooth_percentile_reaches_the_ends_of_a_season(flow):
     days = pd.DatetimeIndex(np.concatenate(list(map(pd.date_range, events.start, events.end))))
     in_drought = days[(days.month == 6) & (days.day <= 15)]
     assert_array_equal(in_drought, early.time[early < np.quantile(june, 0.2)])
+
+
+@pytest.mark.parametrize("options", [{"scheme": "eddi"}, {"side": "wet"}])
+def test_a_percentile_that_most_steps_are_beyond_is_warned_of(options):
+    values = dated(persistent(0, 480))
+    with pytest.warns(gd.GridroughtWarning, match="Q80 makes most steps.*`threshold='Q20'`"):
+        gd.drought_stats(values, threshold="Q80", **options)
+    with warnings.catch_warnings(action="error"):
+        stats = gd.drought_stats(values, threshold="Q20", min_duration=1, **options)
+    assert stats.frequency == pytest.approx(0.2)
