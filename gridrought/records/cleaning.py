@@ -1,4 +1,4 @@
-"""Raw tiles to standard units, without codes, impossible values or cells that belie the units."""
+"""Raw tiles to standard units, without codes, impossible values or cells in the wrong units."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from gridrought.records.missing import (
     find_levels,
     free_of_codes,
 )
-from gridrought.records.plausibility import NOTHING_FOUND, Doubts, judge_cells
+from gridrought.records.plausibility import NOTHING_FOUND, UnitsCheck, judge_cells
 from gridrought.records.variables import Variable
 
 
@@ -54,7 +54,7 @@ class Cleaner:
     offset: float = 0.0
     trace: float = -np.inf
     codes: Codes | None = None
-    doubts: Doubts | None = None
+    doubts: UnitsCheck | None = None
     levels: Codes = ()
 
     def __call__(self, raw: np.ndarray) -> np.ndarray:
@@ -66,6 +66,7 @@ class Cleaner:
 
     @functools.cached_property
     def _limits(self) -> tuple[float, ...]:
+        """For the kernel. The last two bound the values that are typical and cannot be codes."""
         free, factors = np.array(free_of_codes(self.codes or ())), self.factor
         low, high = free * (factors.min() if len(factors) else 1) + self.offset
         typical = self.variable.typical
@@ -83,7 +84,7 @@ class Cleaner:
             present = largest[largest > -np.inf]
             if self.doubts is None:
                 return Cleaned(values, coded, odd)
-            if self.doubts.are_unfounded(present):
+            if self.doubts.passes_at_once(present):
                 gather(self.doubts, len(present), *NOTHING_FOUND)
                 return Cleaned(values, coded, odd)
         if self.levels and coded.any():

@@ -39,9 +39,14 @@ def codes_of(attrs: Mapping[Any, Any]) -> Codes:
     return tuple(np.unique(codes[np.isfinite(codes)]).tolist())
 
 
+def declared_codes(attrs: Mapping[Any, Any]) -> Codes:
+    """Only what these attributes declare, without the conventional codes."""
+    return codes_of({OWN_CODES: [], **attrs})
+
+
 def possible_levels(attrs: Mapping[Any, Any]) -> Codes:
     """The codes that an anomaly, or a level below a datum, may meet by chance. None is declared."""
-    declared = codes_of({**attrs, OWN_CODES: attrs.get(OWN_CODES, [])})
+    declared = declared_codes(attrs)
     return tuple(code for code in codes_of(attrs) if code < 0 and code not in declared)
 
 
@@ -94,8 +99,12 @@ def find_levels(stated: np.ndarray, real: np.ndarray, levels: Codes, name: objec
     return is_level
 
 
+def impossible_text(name: object, number: str) -> str:
+    return f"Values that {name!r} cannot have were taken as missing: {number}."
+
+
 def count_impossible(number: float, name: object) -> None:
-    count(number, f"Values that {name!r} cannot have were taken as missing: {{n}}.")
+    count(number, impossible_text(name, "{n}"))
 
 
 def count_codes(number: Any, name: object) -> None:

@@ -31,6 +31,18 @@ def _spelled(date: Date | None) -> str:
     return "-".join(f"{part:0{width}d}" for part, width in zip(date or (), (4, 2, 2), strict=False))
 
 
+def last_day_of(date: Date, calendar: str) -> tuple[int, int, int]:
+    """The last day of a year or a month, or the day itself.
+
+    >>> last_day_of((2020,), "standard"), last_day_of((2020, 2), "noleap")
+    ((2020, 12, 31), (2020, 2, 28))
+    """
+    year = date[0]
+    month = date[1] if len(date) > 1 else 12
+    day = date[2] if len(date) > 2 else 31
+    return year, month, min(day, int(days_in_month(year, month, calendar)))
+
+
 @dataclass(frozen=True)
 class Period:
     """From the start of `first` to the end of `last`. None leaves that end open."""
@@ -39,8 +51,11 @@ class Period:
     last: Date | None = None
 
     def __str__(self) -> str:
-        is_years = len(self.first or ()) == len(self.last or ()) == 1
-        return ("-" if is_years else "/").join([_spelled(self.first), _spelled(self.last)])
+        return ("-" if self._is_of_years else "/").join(map(_spelled, [self.first, self.last]))
+
+    @property
+    def _is_of_years(self) -> bool:
+        return len(self.first or ()) == len(self.last or ()) == 1
 
     @property
     def years(self) -> tuple[int, int]:
@@ -56,14 +71,12 @@ class Period:
             day = min(day, int(days_in_month(year, month, calendar)))
             start = float(day_number(year, month, day, calendar))
         if self.last:
-            year, month, day = (*self.last, *(12, 31)[len(self.last) - 1 :])
-            day = min(day, int(days_in_month(year, month, calendar)))
-            stop = float(day_number(year, month, day, calendar)) + 1
+            stop = float(day_number(*last_day_of(self.last, calendar), calendar)) + 1
         return start, stop
 
     def holds(self, steps: Steps) -> np.ndarray:
         """Which of `steps` have a day in the period."""
-        if len(self.first or ()) == len(self.last or ()) == 1:
+        if self._is_of_years:
             return (steps.year >= self.years[0]) & (steps.year <= self.years[1])
         start, stop = self.days(steps.calendar)
         return (steps.first_day + steps.days > start) & (steps.first_day < stop)
@@ -139,15 +152,19 @@ def check_calibration(calibration: PeriodLike | None, steps: Steps, position: np
     return period
 
 
+def _outside(option: str, given: Any, steps: Steps, fix: str) -> OptionError:
+    return OptionError(
+        f"{option}={given!r} is outside the data, which runs from {steps.label(0)} to "
+        f"{steps.label(-1)}. {fix}"
+    )
+
+
 def last_step(option: str, date: Any, steps: Steps) -> int:
     """The position of the last of `steps` that has a day in a given year, month or day."""
     period = read_period(option, (date, date))
     inside = np.flatnonzero(period.holds(steps))
     if not len(inside):
-        raise OptionError(
-            f"{option}={date!r} is outside the data, which runs from {steps.label(0)} to "
-            f"{steps.label(-1)}. Choose a date within it."
-        )
+        raise _outside(option, date, steps, "Choose a date within it.")
     return int(inside[-1])
 
 
@@ -186,10 +203,7 @@ def within(data: Data, period: PeriodLike, option: str = "period") -> Data:
     steps, position = axis.locate(data.attrs.get("freq") if len(rows) == 1 else None)
     inside = rows.values[span.holds(steps)[position]]
     if not len(inside):
-        raise OptionError(
-            f"{option}={period!r} is outside the data, which runs from {steps.label(0)} to "
-            f"{steps.label(-1)}. Choose dates within it."
-        )
+        raise _outside(option, period, steps, "Choose dates within it.")
     return data.isel({dim: compact(inside)})
 
 

@@ -29,7 +29,10 @@ _WARM = 12.0  # degC: no monthly anomaly reaches it in most cells
 
 # What a cell may show. The first four make it unbelievable.
 _TOO_HIGH, _TOO_LOW, _ANOMALIES, _TINY, _SUMMED, _AVERAGED, _NO_SEASONS = range(7)
-NOTHING_FOUND = (0,) * 11  # the cells with each of them, and the values of the first four
+# A batch's numbers are its cells, those that show each of the seven, and for the first four the sum
+# of the cells' mean offending values.
+_CELLS_AT, _VALUES_AT = 1, 8
+NOTHING_FOUND = (0,) * (7 + 4)
 _SUSPICIONS = {
     _TOO_HIGH: "Is it already converted, or summed?",
     _TOO_LOW: "Is it already converted, or is the sign reversed?",
@@ -39,7 +42,7 @@ _SUSPICIONS = {
 
 
 @dataclass(frozen=True)
-class Doubts:
+class UnitsCheck:
     """What the cells of one variable are judged for, and what is said of the outcome.
 
     A step lasts about `days`. `needs_scale` is whether the result would change with a factor or an
@@ -56,10 +59,10 @@ class Doubts:
 
     @property
     def may_be_summed(self) -> bool:
-        """Whether rates are judged for being sums. An index without a scale feels that too."""
+        """Whether rates are judged for being sums. That alters even an index such as SPI."""
         return self.is_daily_rate and (self.needs_scale or self.may_be_resampled)
 
-    def are_unfounded(self, largest: np.ndarray) -> bool:
+    def passes_at_once(self, largest: np.ndarray) -> bool:
         """Whether cells with these largest values, and none out of range, need no closer look."""
         if self.variable.is_total:
             least = 2 * WET_RATE if self.needs_scale and self.may_be_resampled else _TOO_LITTLE
@@ -68,7 +71,7 @@ class Doubts:
         return not self.may_be_summed and largest.min(initial=least) >= least
 
     def __call__(self, sums: np.ndarray, is_whole: bool) -> str | None:
-        cells, found, values = sums[0], sums[1:8], sums[8:]
+        cells, found, values = sums[0], sums[_CELLS_AT:_VALUES_AT], sums[_VALUES_AT:]
         most = cells / 2 if is_whole else max(cells / 2, _MIN_BLOCK_CELLS)
         marked = f"{self.variable.long_name} is marked {self.stated!r}"
         odd, kind = found[:4].sum(), int(found[:4].argmax())
@@ -162,17 +165,19 @@ def _tiny(variable: Variable, values: np.ndarray) -> np.ndarray:
     return known & (steady & (years >= _MIN_YEARS) & (repeats < 0.1 * number))[:, None]
 
 
-def _scale_doubts(doubts: Doubts, converted: np.ndarray, largest: np.ndarray) -> dict[int, int]:
+def _scale_suspects(
+    check: UnitsCheck, converted: np.ndarray, largest: np.ndarray
+) -> dict[int, int]:
     """How many cells look like a mistake that no single cell can prove."""
-    variable, is_monthly = doubts.variable, 28 < doubts.days < 32
-    has_storms = variable.name == "pr" and is_monthly and doubts.may_be_resampled
+    variable, is_monthly = check.variable, 28 < check.days < 32
+    has_storms = variable.name == "pr" and is_monthly and check.may_be_resampled
     series = converted.transpose(0, 2, 1)
-    if doubts.is_daily_rate:
-        cells = largest > (2 * LARGEST_STORM if has_storms else WET_RATE * doubts.days)
+    if check.is_daily_rate:
+        cells = largest > (2 * LARGEST_STORM if has_storms else WET_RATE * check.days)
         mean, sizes = _mean_and_storm_size(converted)
-        is_summed = (mean > WET_RATE * doubts.days) | has_storms & (sizes > LARGEST_STORM)
+        is_summed = (mean > WET_RATE * check.days) | has_storms & (sizes > LARGEST_STORM)
         return {_SUMMED: is_summed[cells].sum()}
-    if variable.is_total and is_monthly and doubts.may_be_resampled:
+    if variable.is_total and is_monthly and check.may_be_resampled:
         values = series[(largest > 0) & (largest < 2 * WET_RATE)]
         known = np.isfinite(values).sum(axis=1)
         is_steady = ((values > 0.05).sum(axis=1) > 0.85 * known) & (known >= 12 * _MIN_YEARS)
@@ -180,7 +185,7 @@ def _scale_doubts(doubts: Doubts, converted: np.ndarray, largest: np.ndarray) ->
         sizes = storm_size(values)  # a climatology that is repeated has none
         is_even = has_storms & (sizes > 0) & (sizes < _SMALLEST_STORM)
         return {_AVERAGED: (is_steady | is_even).sum()}
-    if variable.units == "degC" and is_monthly and doubts.stated.lower() not in ("k", "kelvin"):
+    if variable.units == "degC" and is_monthly and check.stated.lower() not in ("k", "kelvin"):
         values = series[abs(largest) < _WARM]
         if not len(values):
             return {}
@@ -192,12 +197,12 @@ def _scale_doubts(doubts: Doubts, converted: np.ndarray, largest: np.ndarray) ->
 
 
 def judge_cells(
-    doubts: Doubts,
+    check: UnitsCheck,
     converted: np.ndarray,
     untypical: np.ndarray,
     largest: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The unbelievable cells of a batch, and its numbers for `doubts` to judge.
+    """The unbelievable cells of a batch, and its numbers for `check` to judge.
 
     `converted` are its tiles in standard units, with their impossible values.
     """
@@ -209,18 +214,18 @@ def judge_cells(
         for kind, evidence in verdicts.items():
             is_new = evidence.any(axis=1) & ~odd[cells]
             odd[cells] |= is_new
-            sums[1 + kind] += is_new.sum()
-            sums[8 + kind] += _means(values, evidence)[is_new].sum()
+            sums[_CELLS_AT + kind] += is_new.sum()
+            sums[_VALUES_AT + kind] += _means(values, evidence)[is_new].sum()
 
     if (cells := untypical >= _MIN_EVIDENCE).any():
         values = series[cells]
-        rule_out(cells, values, _out_of_range(doubts.variable, values))
-    is_monthly_total = doubts.variable.is_total and 28 < doubts.days < 32
+        rule_out(cells, values, _out_of_range(check.variable, values))
+    is_monthly_total = check.variable.is_total and 28 < check.days < 32
     if is_monthly_total and (cells := (largest > 0) & (largest < _TOO_LITTLE)).any():
         values = series[cells]
-        rule_out(cells, values, {_TINY: _tiny(doubts.variable, values)})
-    if doubts.needs_scale or doubts.may_be_summed:
+        rule_out(cells, values, {_TINY: _tiny(check.variable, values)})
+    if check.needs_scale or check.may_be_summed:
         believed = np.where(odd, np.nan, largest)
-        for kind, number in _scale_doubts(doubts, converted, believed).items():
-            sums[1 + kind] = number
+        for kind, number in _scale_suspects(check, converted, believed).items():
+            sums[_CELLS_AT + kind] = number
     return odd, sums

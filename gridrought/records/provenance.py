@@ -7,8 +7,7 @@ import xarray as xr
 
 from gridrought import __version__
 from gridrought.errors import InputError, OptionError
-from gridrought.records.periods import read_period
-from gridrought.records.steps import days_in_month
+from gridrought.records.periods import last_day_of, read_period
 
 FITTED_THROUGH = "fitted_through"
 LOOKS_AHEAD = "looks_ahead"  # marks a series that later steps revise, and says what to use instead
@@ -26,8 +25,7 @@ def fitted_through(attrs: Mapping[Any, Any]) -> str | None:
         except OptionError:  # another program's attribute of the same name
             continue
         if last:
-            year, month, day = (*last, *(12, 31)[len(last) - 1 :])
-            day = min(day, int(days_in_month(year, month, "standard")))
+            year, month, day = last_day_of(last, "standard")
             ends.append(f"{year:04d}-{month:02d}-{day:02d}")
     return max(ends, default=None)
 

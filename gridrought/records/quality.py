@@ -26,14 +26,14 @@ SUSPECT = (Quality.FALSE_ZERO, Quality.SLIPPED_DECIMAL, Quality.REPEATED, Qualit
 UNUSED = (*SUSPECT, Quality.FILLED)  # values that are taken as gaps
 SHARE = Variable("flags", "flags", "1", UNLIMITED, UNLIMITED)  # of a step's rows, as a mean
 
-Codes = TypeVar("Codes", np.ndarray, xr.Variable)
+Flags = TypeVar("Flags", np.ndarray, xr.Variable)
 
 
 def quality_attrs(name: Hashable) -> dict[str, object]:
     return flag_attrs(f"What quality control found in {name}", MEANINGS)
 
 
-def is_rejected(flags: Codes) -> Codes:
+def is_rejected(flags: Flags) -> Flags:
     """Where a reading arrived, and was found wrong."""
     return (flags == Quality.REMOVED) | ((flags >= min(SUSPECT)) & (flags <= max(SUSPECT)))
 
@@ -71,7 +71,7 @@ def flags_by_step(array: xr.DataArray, freq: str, max_missing: int) -> xr.DataAr
         return None
     array, axis = read_time(array)
     flags, bare = quality_of(array), array.drop_vars(flag_names(array)).drop_attrs(deep=False)
-    if axis.freq == freq or len(axis.day) == 1:
+    if axis.is_at(freq):
         return None if flags is None else bare.copy(data=flags.data)
     is_wrong = xr.zeros_like(array.variable, bool) if flags is None else is_rejected(flags)
     with uncounted():

@@ -18,7 +18,7 @@ from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data, one_variable
 from gridrought.records.missing import codes_of, possible_levels
 from gridrought.records.options import check_count
-from gridrought.records.plausibility import Doubts
+from gridrought.records.plausibility import UnitsCheck
 from gridrought.records.quality import without_flagged
 from gridrought.records.resample import aggregate, source_intervals
 from gridrought.records.steps import STEPS_PER_YEAR, Steps
@@ -113,7 +113,7 @@ def amount_of_rate(rate: Conversion) -> str:
 
 
 def units_by_cell_methods(data: xr.DataArray, name: str, step_days: float) -> str | None:
-    """The units that `cell_methods` implies for a total, if a step's length from those stated."""
+    """The units that `cell_methods` implies for a total, if they are not those stated."""
     stated, method = str(data.attrs.get("units")), time_method(data)
     units = find_conversion(stated, name)
     if units is None or not VARIABLES[name].is_total or not step_days > 0.9:
@@ -157,7 +157,7 @@ def _refuse_lone_day(axis: TimeAxis) -> None:
 
 
 def _for_step(variable: Variable, freq: str) -> Variable:
-    """Record totals grow about as the square root of their duration."""
+    """With limits for a step. The largest totals grow about as the square root of duration."""
     if not variable.is_total:
         return variable
     months = 12 / STEPS_PER_YEAR[freq]
@@ -221,16 +221,21 @@ def _as_quantity(data: xr.DataArray, axis: TimeAxis, name: str, scale_free: bool
     units = conversion(stated, name)
     if variable.is_total:
         _refuse_raw_era5(data, axis)
+    times = axis.spacing / _DAYS_OF.get("day" if is_in_doubt else units.basis, np.inf)
     if not scale_free:
         refuse_contradicted_units(data, name, axis.spacing)
-    elif (
-        times := axis.spacing / _DAYS_OF.get("day" if is_in_doubt else units.basis, np.inf)
-    ) > 1.1:
+    elif times > 1.1:
         # Sums that are still marked as rates give nearly the same index, so are not cut off.
         valid, typical = ((a, b * times) for a, b in (variable.valid, variable.typical))
         variable = replace(variable, valid=valid, typical=typical)
-    is_suspect = variable.is_total and _may_be_resampled(data, axis, units)
-    return _Meaning(variable, units, stated, True, not scale_free, is_suspect)
+    return _Meaning(
+        variable,
+        units,
+        stated,
+        is_quantity=True,
+        needs_scale=not scale_free,
+        may_be_resampled=variable.is_total and _may_be_resampled(data, axis, units),
+    )
 
 
 def _on_steps(
@@ -251,33 +256,44 @@ def _on_steps(
         _refuse_lone_day(axis)
     is_daily_rate = variable.is_total and units.basis == "day" and axis.spacing > 1.1
     is_summed, stop = False, np.inf
-    if freq is not None and axis.freq != freq and len(axis.day) > 1:
+    if freq is not None and not axis.is_at(freq):
         is_summed, stop = True, np.add(*source_intervals(axis))[-1]
         # Infinity marks a step that held a code, so that it is in `n_invalid`.
-        options = {"max_missing": max_missing, "stray": -np.inf, "must_cover": True}
-        data, axis = read_time(aggregate(data, axis, freq, variable, units, **options))  # type: ignore[arg-type]
+        summed = aggregate(
+            data,
+            axis,
+            freq,
+            variable,
+            units,
+            max_missing=max_missing,
+            stray=-np.inf,
+            must_cover=True,
+        )
+        data, axis = read_time(summed)
         units = Conversion()
     steps, position = axis.locate(freq)
     source = np.full(len(steps), -1)
     source[position] = np.arange(len(position))
-    doubts = None
+    check = None
     if meaning.is_quantity:
         variable = _for_step(variable, steps.freq) if meaning.stated else variable
         stated, days = meaning.stated or "no units", 365.25 / steps.per_year
-        is_suspect = meaning.may_be_resampled and not is_summed
-        doubts = Doubts(variable, stated, days, meaning.needs_scale, is_daily_rate, is_suspect)
+        may_be_resampled = meaning.may_be_resampled and not is_summed
+        check = UnitsCheck(
+            variable, stated, days, meaning.needs_scale, is_daily_rate, may_be_resampled
+        )
     if not meaning.is_quantity or variable.name != "pr":
         trace = -np.inf
     cleaner = Cleaner(
         variable,
         meaning.stated,
         source,
-        units.factors(*steps.lengths),
-        units.offset,
-        trace * (1 + 1e-6) if meaning.stated else min(trace, 0),
-        None if is_summed else codes,
-        doubts,
-        () if is_summed or meaning.is_quantity else possible_levels(data.attrs),
+        factor=units.factors(*steps.lengths),
+        offset=units.offset,
+        trace=trace * (1 + 1e-6) if meaning.stated else min(trace, 0),
+        codes=None if is_summed else codes,
+        doubts=check,
+        levels=() if is_summed or meaning.is_quantity else possible_levels(data.attrs),
     )
     ends_early = bool(stop < steps.first_day[-1] + steps.days[-1] - 1e-4)
     name = variable.name

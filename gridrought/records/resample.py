@@ -13,7 +13,7 @@ import xarray as xr
 from gridrought.cube.tally import count, gather, tallied
 from gridrought.cube.threads import in_threads
 from gridrought.errors import InputError, UnitsError, advice, choose
-from gridrought.records.missing import Codes, codes_of, count_codes, without_codes
+from gridrought.records.missing import Codes, codes_of, count_codes, impossible_text, without_codes
 from gridrought.records.options import check_count
 from gridrought.records.steps import STEPS_PER_YEAR, Steps, month_starts, steps_of_years
 from gridrought.records.timeaxis import TimeAxis, read_time
@@ -49,7 +49,7 @@ class _Terms:
 
 @dataclass(frozen=True)
 class _Impossible:
-    """Impossible values among all that were summed. Many are no stray codes."""
+    """Impossible values among all that were summed. A few are counted, and many are an error."""
 
     variable: Variable
 
@@ -61,8 +61,7 @@ class _Impossible:
                 f"{self.variable.long_name.lower()}. Are they anomalies, or in other units? If "
                 "they are a code for a missing value, list it in attrs['missing_codes']."
             )
-        text = f"Values that {self.variable.name!r} cannot have were taken as missing"
-        return f"{text}: {impossible:,.0f}." if impossible else None
+        return impossible_text(self.variable.name, f"{impossible:,.0f}") if impossible else None
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class _Summing:
 
         rows = block[terms.source[0] : terms.source[-1] + 1]
         rows = np.ascontiguousarray(rows, self.dtype).reshape(len(rows), -1)
-        rows.flags.writeable = False  # one signature
+        rows.flags.writeable = False  # else numba would compile a second kernel for read-only input
         place = np.cumsum(np.diff(terms.target, prepend=terms.target[0]) > 0)
         total, absent = np.zeros((2, place[-1] + 1, rows.shape[1]))
         sums = total, absent, np.zeros(total.shape, np.uint8)
@@ -193,7 +192,7 @@ def _plan_readings(axis: TimeAxis, freq: str, units: Conversion) -> tuple[Steps,
 
 
 def _plan(axis: TimeAxis, freq: str, units: Conversion, is_total: bool) -> tuple[Steps, _Terms]:
-    if axis.spacing > 1.5 * 366 / STEPS_PER_YEAR[freq]:
+    if axis.is_coarser_than(freq):
         raise InputError(
             f"The data has a step of about {axis.spacing:.0f} days, too coarse for freq={freq!r}. "
             f"Use finer data or {advice(freq=axis.freq or 'month')}."
@@ -240,13 +239,9 @@ def _days_and_lacking(axis: TimeAxis, steps: Steps, terms: _Terms) -> tuple[np.n
     return days, np.where(lacking < _SLACK, 0, lacking)
 
 
-def _is_at_step(axis: TimeAxis, freq: str) -> bool:
-    return axis.freq == freq or bool(np.isnan(axis.spacing))
-
-
 def steps_covered(axis: TimeAxis, freq: str) -> tuple[Steps, np.ndarray]:
     """The steps that have any row, and the `max_missing` that each needs for its absent dates."""
-    if _is_at_step(axis, freq):
+    if axis.is_at(freq):
         steps, position = axis.locate(freq)
         return steps[position], np.zeros(len(position), int)
     steps, terms = _plan(axis, freq, Conversion(), is_total=False)
@@ -316,13 +311,15 @@ def aggregate(
 ) -> xr.DataArray:
     """Sum or average sorted `data` to steps of `freq`, each of which may lack `max_missing` rows.
 
-    A step that is missing for a code or an impossible value becomes `stray`.
+    A step that is missing for a code or an impossible value becomes `stray`. With `must_cover` it
+    is an error if the dates leave every step incomplete.
     """
     steps, terms = _plan(axis, freq, units, variable.is_total)
     days, lacking = _days_and_lacking(axis, steps, terms)
     allowed = check_count("max_missing", max_missing, 0) * float(terms.days.max())
     if axis.is_irregular:
-        allowed, text = np.inf, f"The dates of {data.name or variable.name!r} are irregular"
+        allowed = np.inf
+        text = f"The dates of {data.name or variable.name!r} are irregular"
         count(1, f"{text}, so each {freq} is the mean of the readings that it has.")
     if must_cover and len(steps) > 2 and (lacking > allowed + _SLACK).all():
         raise InputError(
@@ -368,7 +365,7 @@ def at_step(
     max_missing: int,
 ) -> xr.DataArray:
     """As `to_step`, for rows on `axis`. Rows that are steps already must be free of codes."""
-    if not _is_at_step(axis, freq):
+    if not axis.is_at(freq):
         return aggregate(data, axis, freq, variable, units, max_missing=max_missing)
     steps, dtype = steps_covered(axis, freq)[0], np.result_type(data.dtype, np.float32)
     factors = units.factors(*steps.lengths).astype(dtype)
@@ -393,7 +390,7 @@ def to_step(
     choose("freq", freq, STEPS_PER_YEAR)
     variable, units = VARIABLES[name], conversion(data.attrs.get("units"), name)
     data, axis = read_time(data)
-    if _is_at_step(axis, freq) and units != Conversion():
+    if axis.is_at(freq) and units != Conversion():
         data = without_codes(data)  # a converted code could no longer be recognised
     result = at_step(data, axis, freq, variable, units, max_missing)
     result.attrs, result.encoding = {**data.attrs, **variable.attrs}, {}

@@ -25,10 +25,12 @@ def numbered(steps: Steps) -> np.ndarray:
 
 
 def in_steps(months: int, steps: Steps) -> int:
+    """How many of such steps cover a number of months."""
     return math.ceil(months * steps.per_year / 12)
 
 
 def step_status(is_incomplete: xr.Variable, is_preliminary: np.ndarray) -> xr.Variable:
+    """The variable `STATUS` of a store."""
     bits = (is_incomplete * INCOMPLETE + is_preliminary * PRELIMINARY).astype(np.int8)
     meanings = ["final", "preliminary", "incomplete", "preliminary and incomplete"]
     return xr.Variable(bits.dims, bits.data, flag_attrs("Whether a step may yet change", meanings))

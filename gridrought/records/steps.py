@@ -80,12 +80,10 @@ class Steps:
         return {"day": "dayofyear", "year": "season"}.get(self.freq, self.freq)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Steps) or (self.freq, self.calendar) != (
-            other.freq,
-            other.calendar,
-        ):
+        if not isinstance(other, Steps):
             return False
-        return self is other or np.array_equal(self.key, other.key)
+        is_alike = (self.freq, self.calendar) == (other.freq, other.calendar)
+        return is_alike and (self is other or np.array_equal(self.key, other.key))
 
     def __hash__(self) -> int:
         return hash((self.freq, len(self)))

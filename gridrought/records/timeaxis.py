@@ -19,6 +19,7 @@ import xarray as xr
 from gridrought.errors import InputError
 from gridrought.records.steps import (
     SECONDS_PER_DAY,
+    STEPS_PER_YEAR,
     Steps,
     day_number,
     days_in_month,
@@ -115,10 +116,11 @@ def time_dim(data: xr.DataArray | xr.Dataset) -> Hashable:
     fix = "Add one, for example with assign_coords(time=pd.date_range(...))."
     if dated:
         fix = "Rename the one to follow to 'time'."
-    for name, coordinate in () if dated else coordinates.items():
-        if coordinate.ndim < 2 and _holds_dates(coordinate):
-            swap = dict.fromkeys(coordinate.dims, name)
-            fix = f"Use .swap_dims({swap})." if swap else f"Use .expand_dims({name!r})."
+    else:
+        for name, coordinate in coordinates.items():
+            if coordinate.ndim < 2 and _holds_dates(coordinate):
+                swap = dict.fromkeys(coordinate.dims, name)
+                fix = f"Use .swap_dims({swap})." if swap else f"Use .expand_dims({name!r})."
     raise InputError(
         f"The data needs one dimension whose coordinate holds dates, and has {len(dated)} among "
         f"{tuple(data.dims)}. {fix}"
@@ -271,7 +273,8 @@ def _stamps(data: xr.DataArray, dim: Hashable) -> np.ndarray:
 class TimeAxis:
     """Sorted day numbers without duplicates, and the stamps that they came from, if any.
 
-    `stated_spacing` and `stated_skip` are for where more than these dates tells them.
+    `stated_spacing` and `stated_skip` replace the `spacing` and `skipped_day` that these dates
+    show, for a reader that has seen more of the record than they cover.
     """
 
     dim: Hashable
@@ -310,6 +313,14 @@ class TimeAxis:
                 return freq
         return None
 
+    def is_at(self, freq: str) -> bool:
+        """Whether each row is one step of `freq` already, as a lone stamp is taken to be."""
+        return self.freq == freq or bool(np.isnan(self.spacing))
+
+    def is_coarser_than(self, freq: str) -> bool:
+        """Whether the rows lie too far apart to make steps of `freq`."""
+        return self.spacing > 1.5 * 366 / STEPS_PER_YEAR[freq]
+
     @property
     def is_half_monthly(self) -> bool:
         """For an axis without a `freq`: whether each stamp is on the 1st or the 16th."""
@@ -318,7 +329,7 @@ class TimeAxis:
 
     @functools.cached_property
     def is_irregular(self) -> bool:
-        """Whether the dates are occasions, as a well is dipped on, and not the starts of periods.
+        """Whether the dates are those of spot readings, as of a well, and not starts of periods.
 
         Composites follow each other evenly within a year, or are halves of months.
         """
@@ -337,11 +348,13 @@ class TimeAxis:
         """
         if self.freq != "day":
             return None
-        for date in () if self.stated_skip else [(2, 29), (12, 31)]:
+        if self.stated_skip:
+            return self.stated_skip
+        for date in [(2, 29), (12, 31)]:
             extra = self.in_leap_years(*date)
             if len(extra) > 1 and not np.isin(extra, np.floor(self.day)).any():
                 return date
-        return self.stated_skip
+        return None
 
     def in_leap_years(self, month: int, day: int) -> np.ndarray:
         """The day numbers of a date in those leap years that have a row for the day before."""

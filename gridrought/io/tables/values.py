@@ -15,7 +15,7 @@ from gridrought.io.tables.unlike_rain import refuse_unlike_rain
 from gridrought.records.missing import OWN_CODES, codes_of, find_codes
 from gridrought.records.quality import flags_by_step, with_flags
 from gridrought.records.resample import at_step
-from gridrought.records.steps import STEPS_PER_YEAR, steps_of_years
+from gridrought.records.steps import steps_of_years
 from gridrought.records.timeaxis import TimeAxis, read_time
 from gridrought.records.units import Conversion
 from gridrought.records.variables import UNLIMITED, VARIABLES, Variable
@@ -49,7 +49,7 @@ def in_standard_units(
     )
     readings = replace(readings, time=axis.stamps, values=data.values)
     days = 30.4 if np.isnan(axis.spacing) else axis.spacing
-    if days > 1.5 * 366 / STEPS_PER_YEAR[freq] and len(axis.day) > 1:
+    if axis.is_coarser_than(freq):
         are_twelve = axis.freq == "year" and len(readings.stations) in (12, 13)
         months = "If its columns are months, name them Jan to Dec. If not: " if are_twelve else ""
         raise InputError(
@@ -57,7 +57,7 @@ def in_standard_units(
             f"{freq}. {months}Pass {advice(freq=axis.freq or 'month')}."
         )
     change, variable = Conversion(), Variable(name, name, "", UNLIMITED, UNLIMITED)
-    is_finer = len(axis.day) > 1 and axis.freq != freq
+    is_finer = not axis.is_at(freq)
     attrs: dict[str, object] = {"units": stated or quantity.units}
     if name in VARIABLES:
         units, change = _units(readings, stated, days)
