@@ -80,10 +80,10 @@ def find_codes(values: np.ndarray, codes: Codes = CODES) -> np.ndarray | None:
     return found if is_code.any() else None
 
 
-def find_levels(stated: np.ndarray, real: np.ndarray, levels: Codes, name: object) -> np.ndarray:
+def are_levels(stated: np.ndarray, real: np.ndarray, levels: Codes) -> np.ndarray:
     """Where series along axis 1 meet a code by chance, as a well's -99 cm between -98 and -104.
 
-    `real` is `stated` without its codes. What is found is counted.
+    `real` is `stated` without its codes.
     """
     is_level = np.zeros(stated.shape, bool)
     for code in levels:
@@ -91,6 +91,12 @@ def find_levels(stated: np.ndarray, real: np.ndarray, levels: Codes, name: objec
             below = ((real < code) & (real > 1.5 * code)).any(axis=1, keepdims=True)
             above = ((real > code) & (real < 0.5 * code)).any(axis=1, keepdims=True)
             is_level |= is_code & below & above
+    return is_level
+
+
+def find_levels(stated: np.ndarray, real: np.ndarray, levels: Codes, name: object) -> np.ndarray:
+    """As `are_levels`, and counted."""
+    is_level = are_levels(stated, real, levels)
     count(
         is_level.sum(),
         f"Values of {name!r} that equal a code such as -99 lie among its other values, and were "

@@ -10,7 +10,7 @@ from gridrought.errors import InputError, advice, listed
 from gridrought.io.tables.cells import ALL, Rows, Table
 from gridrought.io.tables.flags import quality_codes
 from gridrought.io.tables.options import tell
-from gridrought.io.tables.quantities import Quantity
+from gridrought.io.tables.quantities import WITH_TRACES, Quantity
 from gridrought.io.tables.times import Times
 from gridrought.kernels.status import Quality
 from gridrought.records.quality import UNUSED
@@ -150,7 +150,7 @@ def _values(
     table: Table, name: str, columns: list[str], rows: Rows, is_padding: np.ndarray
 ) -> np.ndarray:
     """Without what pads a short month."""
-    values = table.numbers(columns, rows, has_traces=name in ("pr", "sund"), unused=is_padding)
+    values = table.numbers(columns, rows, has_traces=name in WITH_TRACES, unused=is_padding)
     if is_padding.any():
         padding = values[is_padding & (values > 0)]
         text = "Values on days that do not exist were left out: {n} ({example})."

@@ -93,6 +93,7 @@ class Table:
     above: list[Row] = field(default_factory=list)
     title: str = ""
     year: str = ""  # where only its name or title gives it
+    columns_in_file: Sequence[str] = ()  # as `above` has them, if empty ones were dropped since
 
     def __len__(self) -> int:
         return len(self.grid)
@@ -123,6 +124,11 @@ class Table:
     def day_first(self) -> bool | None:
         return self.format.day_first if self.options.day_first is None else self.options.day_first
 
+    @property
+    def missing_codes(self) -> list[str | float]:
+        """Those that the user, the format or the title declares."""
+        return [*self.options.missing, *self.format.missing, self.said("missing") or ""]
+
     def said(self, key: str) -> str | None:
         """What the title says, where the format knows how to find it."""
         pattern = self.format.title.get(key, _IN_ANY_TITLE.get(key))
@@ -132,11 +138,14 @@ class Table:
     def only(self, rows: np.ndarray) -> "Table":
         return self if rows.all() else replace(self, grid=self.grid[rows], lines=self.lines[rows])
 
-    def leave_out(self, rows: np.ndarray, what: str) -> "Table":
-        """Without `rows`, which are counted."""
+    def count_left_out(self, rows: np.ndarray, what: str) -> None:
         if rows.any():
             text = f"Rows {what} were left out: {{n}} ({{example}})."
             tell(rows.sum(), text, self.row(rows.argmax()))
+
+    def leave_out(self, rows: np.ndarray, what: str) -> "Table":
+        """Without `rows`, which are counted."""
+        self.count_left_out(rows, what)
         return self.only(~rows)
 
     def row(self, row: int | np.integer) -> str:
@@ -200,11 +209,10 @@ class Table:
         unused: np.ndarray | bool = False,
     ) -> np.ndarray:
         """Floats, with NaN for what is declared missing. `unused` cells may hold anything."""
-        missing = [*self.options.missing, *self.format.missing, self.said("missing") or ""]
         traces = [*self.options.trace_codes, *self.format.trace_codes, *TRACE_WORDS]
         meaning = dict.fromkeys(MISSING_WORDS, np.nan)
         meaning |= {str(code).casefold(): 0.0 for code in traces if has_traces}
-        meaning |= {str(code).casefold(): np.nan for code in missing}
+        meaning |= {str(code).casefold(): np.nan for code in self.missing_codes}
         block = self.block(columns, rows)
         lookup = np.where(self.cells.is_word, np.inf, self.cells.values)
         values = np.ascontiguousarray(lookup[block])

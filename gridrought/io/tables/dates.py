@@ -9,6 +9,7 @@ import pandas as pd
 from gridrought.errors import InputError, advice
 from gridrought.io.tables.names import month_number, words
 from gridrought.io.tables.options import tell
+from gridrought.records.steps import days_in_year
 
 NAT = np.datetime64("NaT", "s")
 _CLOCK = re.compile(
@@ -135,7 +136,7 @@ def from_decimal_years(texts: Sequence[str], where: str = "") -> np.ndarray | No
     if per_year is None:
         return None
     if per_year == 365:
-        dates = from_day_of_year(year, np.floor(part * (365 + (year % 4 == 0)) + 1.25))
+        dates = from_day_of_year(year, np.floor(part * days_in_year(year, "standard") + 1.25))
     else:
         step = np.floor(part * per_year + 0.2).clip(max=per_year - 1)
         in_month = max(per_year // 12, 1)

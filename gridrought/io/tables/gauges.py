@@ -193,13 +193,21 @@ def _expanded(source: Source | Sequence[Source]) -> list[Source]:
         elif not isinstance(item, str | os.PathLike):
             raise InputError(f"Gauges cannot be read from a {type(item).__name__}. Give a file.")
         elif (path := Path(item).expanduser()).is_dir() and path.suffix != ".zarr":
-            sources += sorted(p for p in shown_in(path) if p.is_file() and is_table(p))
+            sources += _tables_in(path)
         else:
             matches = [] if path.exists() else sorted(glob.glob(str(path)))
             sources += list(map(Path, matches)) or [path]
     if not sources:
         raise InputError(f"There are no tables in {source!r}.")
     return sources
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    paths = sorted(shown_in(folder))
+    unread = [path.name for path in paths if path.suffix.lower() in _NETCDF_SUFFIXES]
+    text = "Only the tables of a folder are read, and not {example}. Name those files to read them."
+    tell(len(unread), text, listed(unread, 4))
+    return [path for path in paths if path.is_file() and is_table(path)]
 
 
 def _each_table(sources: list[Source], options: TableOptions) -> Iterator[tuple[str, Contents]]:

@@ -132,7 +132,7 @@ class _Layout:
         self.account |= {column: LEFT_OUT for own in fields.values() for column in own.columns}
         self.account |= dict.fromkeys(value.columns, "values")
         rows, labels = self.table.labels(self.roles["variable"], are_merged=True)
-        self.table.leave_out(rows < 0, "that name no variable")  # only to count them
+        self.table.count_left_out(rows < 0, "that name no variable")
         return {label: value._replace(rows=rows == i) for i, label in enumerate(labels)}
 
     def _units_in_rows(self, own: Measured, name: str) -> str | None:
@@ -216,19 +216,25 @@ class _Layout:
         role = f"a station's {known.name}" if len(members) > 1 else known.name
         self._account_for(members, f"{role} ({known.units})" if known.units else role)
         if known.name == "sm" and "depth" in self.roles:
-            depths = self.table.plain_numbers(self.roles["depth"])
-            depths = (
-                depths if isinstance(first.rows, slice) else np.where(first.rows, depths, np.nan)
-            )
-            units = (bracketed(self.roles["depth"]) or ["cm"])[0]
-            return [
-                keys.readings(
-                    known._replace(depth_cm=depth_in_cm(depth, units)),
-                    [first._replace(rows=depths == depth)],
-                )
-                for depth in np.unique(depths[~np.isnan(depths)])
-            ]
+            return self._read_probes(keys, known, first)
         return [keys.readings(known, list(members.values()))]
+
+    def _read_probes(self, keys: RowKeys, known: Quantity, own: Measured) -> list[Readings]:
+        """Soil moisture at each of the depths that a column gives."""
+        table, column = self.table, self.roles["depth"]
+        depths = np.full(len(table), np.nan)
+        depths[own.rows] = table.plain_numbers(column)[own.rows]
+        has_value = np.zeros(len(table), bool)
+        has_value[own.rows] = table.cells.is_number[table.block(own.columns, own.rows)].any(axis=1)
+        table.count_left_out(has_value & np.isnan(depths), "of soil moisture without a depth")
+        units = (bracketed(column) or [""])[0]
+        return [
+            keys.readings(
+                known._replace(depth_cm=depth_in_cm(depth, units)),
+                [own._replace(rows=depths == depth)],
+            )
+            for depth in np.unique(depths[~np.isnan(depths)])
+        ]
 
 
 def _is_summary(table: Table, column: str, columns: list[str]) -> bool:

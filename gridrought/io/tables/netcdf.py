@@ -5,14 +5,24 @@ import pandas as pd
 import xarray as xr
 
 from gridrought.cube.grid import find_lat_lon
-from gridrought.errors import InputError, listed
+from gridrought.errors import InputError, UnitsError, advice, listed
 from gridrought.io.tables.arrays import Contents, Readings, blank, flagged_cells
 from gridrought.io.tables.names import column_for
+from gridrought.io.tables.numbers import to_number
 from gridrought.io.tables.options import TableOptions, tell
-from gridrought.io.tables.quantities import Quantity, quantity_of
+from gridrought.io.tables.places import as_labelled
+from gridrought.io.tables.quantities import WITH_TRACES, Quantity, quantity_of
 from gridrought.records.inputs import as_xarray
-from gridrought.records.missing import blank_codes, codes_of
-from gridrought.records.quality import flag_names, quality_of, without_flagged
+from gridrought.records.missing import (
+    TOLERANCE,
+    codes_of,
+    count_codes,
+    declared_codes,
+    find_codes,
+    find_levels,
+    possible_levels,
+)
+from gridrought.records.quality import quality_of, without_flagged
 from gridrought.records.timeaxis import plain_dates, read_time, time_dim
 from gridrought.records.variables import VARIABLES
 
@@ -23,7 +33,7 @@ _STANDARD_NAMES |= dict.fromkeys(["precipitation_amount", "precipitation_flux"],
 def netcdf_contents(data: xr.Dataset, source: str, options: TableOptions) -> Contents:
     """What a station Dataset holds, and what it says of its stations."""
     data = _rectangular(plain_dates(as_xarray(data)), source)
-    data, time = data.set_coords(flag_names(data)), time_dim(data)
+    time = time_dim(data)
     series = {
         str(name): array
         for name, array in data.data_vars.items()
@@ -46,18 +56,55 @@ def netcdf_contents(data: xr.Dataset, source: str, options: TableOptions) -> Con
             tell(1, f"{name} was left out, since it has no value for each station.")
             continue
         array, axis = read_time(series[name].transpose(time, ...))
+        if not options.units.keys() & {quantity.name, "*"}:
+            _refuse_contradicted_units(array, quantity.name, axis.spacing, source)
         flags, flagged = quality_of(array), None
         if flags is not None and not options.keep_faulty:
             codes = flags.values.reshape(-1, len(stations))
             array = without_flagged(array)
             flagged = flagged_cells(axis.stamps[:, None], np.array(stations, object), codes)
-        values = array.values.astype(float, order="C").reshape(-1, len(stations))
-        values = blank_codes(values, codes_of(array.attrs), name)
+        values = _without_codes(array, quantity.name, options)
         readings.append(
-            Readings(quantity, axis.stamps, stations, values, source, None, True, flagged)
+            Readings(
+                quantity, axis.stamps, stations, values, source, is_clean=True, flagged=flagged
+            )
         )
         account[name] = quantity.name
     return Contents(readings, _places(data, stations), account)
+
+
+def _refuse_contradicted_units(array: xr.DataArray, name: str, days: float, source: str) -> None:
+    """The result says "time: sum" in mm, so the doubt has to be settled here or it is lost."""
+    if name not in VARIABLES or "cell_methods" not in array.attrs:
+        return
+    from gridrought.records.record import time_method, units_by_cell_methods  # which loads numba
+
+    if implied := units_by_cell_methods(array, name, days):
+        units, method = array.attrs["units"], time_method(array)
+        raise UnitsError(
+            f"{source} marks {array.name} {units!r}, but its cell_methods say that each value is a "
+            f"{method} over time. If they are {method}s of days, pass "
+            f"{advice(units={name: implied})}; if the units are true, "
+            f"{advice(units={name: units})}."
+        )
+
+
+def _without_codes(array: xr.DataArray, name: str, options: TableOptions) -> np.ndarray:
+    """Its values as (time, station). The options about codes count as they do in a table."""
+    values = array.values.astype(float, order="C").reshape(len(array), -1)
+    traces = options.trace_codes if name in WITH_TRACES else ()
+    for given, value in ((traces, 0), (options.missing, np.nan)):
+        for code in given:
+            if (number := to_number(str(code))) is not None:
+                values[abs(values - number) <= TOLERANCE * abs(number)] = value
+    codes = declared_codes(array.attrs) if options.keep_codes else codes_of(array.attrs)
+    if (found := find_codes(values, codes)) is not None:
+        if name not in VARIABLES and not options.keep_codes:
+            real = np.where(found, np.nan, values)
+            found &= ~find_levels(values.T, real.T, possible_levels(array.attrs), array.name).T
+        count_codes(found.sum(), array.name)
+        values[found] = np.nan
+    return values
 
 
 def _quantities(
@@ -75,7 +122,16 @@ def _quantities(
             found[label] = Quantity(variable)
         elif not options.is_one_of_several:
             raise InputError(f"{source} has no variable {label!r}; it has {listed(series, 25)}.")
-    found |= {name: Quantity(name) for name in series if name not in found}
+    taken = [known.name for known in found.values()]
+    for variable in options.wanted or taken:
+        rivals = [name for name, q in found.items() if q.name == variable and q.depth_cm is None]
+        if len(rivals) > 1:
+            raise InputError(
+                f"{source}: {listed(map(repr, rivals))} could each be {variable}. Choose, as with "
+                f"{advice(variables={variable: rivals[0]})}."
+            )
+    others = [name for name in series if name not in found]
+    found |= {name: Quantity(f"{name}_" if name in taken else name) for name in others}
     return {
         name: known._replace(units=series[name].attrs.get("units") or None)
         for name, known in found.items()
@@ -101,13 +157,23 @@ def _station_names(data: xr.Dataset, dim: object, source: str) -> list[str]:
     return list(stations)
 
 
+def _is_above_ground(name: object, variable: xr.Variable) -> bool:
+    """CMIP's `height` is that of the thermometer, and no elevation."""
+    return name == "height" == variable.attrs.get("standard_name") and not variable.ndim
+
+
 def _places(data: xr.Dataset, stations: list[str]) -> pd.DataFrame:
     known = dict(zip(("lat", "lon"), find_lat_lon(data) or (), strict=False))
-    if heights := column_for("orog", list(map(str, data.variables))):
+    names = [str(name) for name, v in data.variables.items() if not _is_above_ground(name, v)]
+    if heights := column_for("orog", names):
         known["orog"] = data[heights[0]]
-    columns = {
-        k: v.values.ravel().astype(float) for k, v in known.items() if v.size == len(stations)
-    }
+    columns = {}
+    for role, array in known.items():
+        if array.size == len(stations):
+            label = (
+                f"{array.name} ({array.attrs['units']})" if "units" in array.attrs else array.name
+            )
+            columns[role] = as_labelled(role, str(label), array.values.ravel().astype(float))
     return pd.DataFrame(columns, stations)
 
 

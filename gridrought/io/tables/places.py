@@ -11,10 +11,10 @@ from gridrought.errors import InputError, OptionError, advice, listed
 from gridrought.io.tables.cells import Table, find_column, same_text
 from gridrought.io.tables.files import one_table
 from gridrought.io.tables.header import place_row
-from gridrought.io.tables.names import PLACE_ROLES, bracketed, column_for, plain, role_of, words
+from gridrought.io.tables.names import PLACE_ROLES, column_for, plain, role_of, words
 from gridrought.io.tables.numbers import AMBIGUOUS, MISSING_WORDS, to_number
 from gridrought.io.tables.options import TableOptions, tell
-from gridrought.records.missing import CODES, blank_codes
+from gridrought.records.missing import CODES, Codes, blank_codes
 
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _ANGLE = re.compile(
@@ -27,6 +27,16 @@ _IN_TITLE = {
     "lon": "long?|longitude?|bujur",
     "orog": "elev\\w*|altitude?",
 }
+_DECIMAL = r"-?\d+(?:[.,]\d+)?"
+_WITH_MINUTES = r"-?\d+(?:[°º:'\u2032\u2019 ]+\d\d?(?:[.,]\d+)?){1,2}"
+_WORD_AFTER = r"(?![-/\d]|\.\d)[°º'\"\u2032\u2033\u2019\u201d, ]*(?:deg\w* ?)?([a-z]*)"
+_POSSIBLE = {"lat": (-90, 90), "lon": (-360, 360), "orog": (-430, 8900)}
+_METRES = {"km": 1000, "ft": 0.3048, "feet": 0.3048, "m": 1}  # m last, since a.m.s.l. has one too
+_NEGATIVE_HEMISPHERE = {
+    "lat": ["s", "south", "sur", "sul", "sud"],
+    "lon": ["w", "west", "oeste", "ouest"],
+}
+_XY_METRES = "xy_metres"  # a column beside x and y: their unit, where their names state one
 
 
 def angle(text: str) -> float | None:
@@ -41,24 +51,47 @@ def angle(text: str) -> float | None:
     return sign * (degrees + minutes / 60 + seconds / 3600) if max(minutes, seconds) <= 60 else None
 
 
+def place_codes(role: str) -> Codes:
+    """The conventional codes that cannot be real in this role, as a longitude of -99 can."""
+    low, high = _POSSIBLE.get(role, (-430, np.inf))
+    return tuple(code for code in CODES if not low <= code <= high)
+
+
+def _metres_in(label: str) -> float:
+    """The unit in a name such as `Elevation (ft)` or `x_km`, or NaN if it has none."""
+    parts = re.findall(r"[^\W\d_]+", label.lower())
+    return next((metres for unit, metres in _METRES.items() if unit in parts), np.nan)
+
+
+def as_labelled(role: str, label: str, values: np.ndarray) -> np.ndarray:
+    """Without codes; elevations in metres, and `Lat (S)` or `lon_W` below zero.
+
+    Under such a label, a value below zero shows that the signs are there already.
+    """
+    values = blank_codes(values, place_codes(role), label)
+    if role == "orog":
+        return values * np.nan_to_num(_metres_in(label), nan=1)
+    if hemisphere := "|".join(_NEGATIVE_HEMISPHERE.get(role, ())):
+        form = rf"[a-z]+[ _(\[,.]+(deg(rees?)?|[°º])?[ _.]*({hemisphere})[)\]]?:?"
+        if re.fullmatch(form, label, re.I) and not (values < 0).any():
+            return -values
+    return values
+
+
 def place_values(table: Table, role: str, column: str) -> np.ndarray:
     """One column that describes stations, row by row."""
     if role == "station_name":
         rows, names = table.labels(column)
         return np.array([*names, None], object)[rows]
     if role not in ("lat", "lon"):
-        values = blank_codes(
-            table.numbers([column])[:, 0], tuple(c for c in CODES if c < -430), column
-        )
-        return values * 0.3048 if {"ft", "feet"} & set(bracketed(column.lower())) else values
+        return as_labelled(role, column, table.numbers([column])[:, 0])
     rows, texts = table.texts(column)
     angles = [np.nan if text.casefold() in MISSING_WORDS else angle(text) for text in texts]
     if None in angles:
         wrong = angles.index(None)
         place = table.place(column, int(np.argmax(rows == wrong)))
         raise InputError(f"{place}: {texts[wrong]!r} is not an angle. Write it as -34.72.")
-    codes = tuple(code for code in CODES if code < (-90 if role == "lat" else -360))
-    return blank_codes(np.r_[angles, np.nan], codes, column)[rows]
+    return as_labelled(role, column, np.r_[angles, np.nan])[rows]
 
 
 def places_in_rows(
@@ -69,6 +102,8 @@ def places_in_rows(
     if not known:
         return pd.DataFrame(index=stations)
     places = pd.DataFrame(known).groupby(rows).last()
+    if "x" in roles:
+        places[_XY_METRES] = _metres_in(roles["x"])
     return places.reindex(range(len(stations))).set_axis(stations)
 
 
@@ -84,27 +119,44 @@ def places_of_table(
 ) -> pd.DataFrame:
     """From its columns, its title, or rows beside the header. `wide` has each column's station."""
     places = places_in_rows(table, roles, rows, stations)
-    beside = {role: row for row in table.above if (role := place_row(row))}
-    beside = {
-        role: row
-        for role, row in beside.items()
-        if len(row) >= len(table.columns) and wide and wide.keys() <= {*table.columns}
-    }
-    if beside:
-        cells = {role: [row[table.position[c]] for c in wide] for role, row in beside.items()}
-        found = {role: np.array(list(map(angle, texts)), float) for role, texts in cells.items()}
-        return pd.DataFrame(found, list(wide.values())).mask(lambda known: known <= -999)
+    if wide and wide.keys() <= {*table.columns} and (beside := _beside_header(table, list(wide))):
+        return pd.DataFrame(beside, list(wide.values()))
     if len(set(wide.values()) or stations) > 1:
         return pd.DataFrame() if wide else places
-    for role, label in _IN_TITLE.items():
-        number = r"(-?\d+(?:[.,]\d+)?°? ?[NSEW]?)(?=[\s,;]|m\b|$)"
-        said = re.search(
-            rf"\b(?:{label})\b(?: *\((?!f)\w+\))?[ :=,]*{number}(?! ?f)", table.title, re.I
-        )
-        text = table.said(role) or (said and said[1])
-        if role not in places and text and not (role == "orog" and re.match(AMBIGUOUS, text)):
-            places[role] = angle(text)
+    for role in _IN_TITLE:
+        if role not in places and (value := _in_title(table, role)) is not None:
+            places[role] = value
     return places.set_axis(list(set(wide.values())) or stations)
+
+
+def _beside_header(table: Table, columns: list[str]) -> dict[str, np.ndarray]:
+    """What rows such as `LAT, 34.7, 33.9` say of the stations in `columns`."""
+    in_file = {name: i for i, name in enumerate(table.columns_in_file or table.columns)}
+    codes = [to_number(str(code)) for code in table.missing_codes]
+    found = {}
+    for row in table.above:
+        if (role := place_row(row)) and len(row) > in_file[table.columns[-1]]:
+            values = np.array([angle(row[in_file[column]]) for column in columns], float)
+            if role == "orog":  # a declared -99 is still a longitude
+                values[np.isin(values, np.array(codes, float))] = np.nan
+            found[role] = as_labelled(role, next(filter(None, row)), values)
+    return found
+
+
+def _in_title(table: Table, role: str) -> float | None:
+    """The latitude, longitude or elevation that stands above a table of one station."""
+    label, text = role, table.said(role)
+    name = rf"\b((?:{_IN_TITLE[role]})\b(?: *\(°?\w+\))?)[ :=,]*"
+    number = _DECIMAL if role == "orog" else f"{_WITH_MINUTES}|{_DECIMAL}"
+    if not text and (found := re.search(rf"{name}({number}){_WORD_AFTER}", table.title, re.I)):
+        label, text, word = found.groups()
+        if word.lower() == "o":  # Ost or oeste
+            return None
+        if word.lower() in (_METRES if role == "orog" else _NEGATIVE_HEMISPHERE[role]):
+            label = f"{role} ({word})"
+    if not text or (role == "orog" and re.match(AMBIGUOUS, text)):
+        return None
+    return as_labelled(role, label, np.array([angle(text)], float))[0]
 
 
 def read_stations(
@@ -139,12 +191,26 @@ def _place_roles(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
         prefixed = [] if role == "station_name" else prefixed
         if candidates := named + column_for(role, table.columns) + prefixed:
             roles[role] = candidates[0]
+            if role in ("lat", "lon") and not named:
+                _refuse_separate_minutes(table, role, candidates)
     if not ({"lat", "lon"} <= roles.keys() or {"x", "y"} <= roles.keys()):
         raise InputError(
             f"{table.name} has no latitude and longitude among {listed(table.columns, 15)}. Name "
             f"them, in the form {advice(columns={'lat': 'COLUMN', 'lon': 'COLUMN'})}."
         )
     return roles
+
+
+def _refuse_separate_minutes(table: Table, role: str, candidates: list[str]) -> None:
+    """The degrees alone would put a station up to 110 km from its place."""
+    degrees, *others = candidates
+    minutes = [c for c in others if re.search(r"(?<![a-z])min(s|ut\w*)?\b", c.lower())]
+    if minutes and (table.plain_numbers(degrees) % 1 == 0).all():
+        raise InputError(
+            f"{table.name} has degrees in {degrees!r} and minutes in {minutes[0]!r}. Write each "
+            "angle in one cell, as -34.72 or 34°43'S, or name a column that has it whole, in the "
+            f"form {advice(columns={role: 'COLUMN'})}."
+        )
 
 
 def read_locations(table: Table, stations: list[str], columns: Mapping[str, str]) -> pd.DataFrame:
@@ -191,8 +257,10 @@ def in_degrees(places: pd.DataFrame, crs: str | int | None) -> pd.DataFrame:
                 f"The stations' positions are projected (x = {places.x.max():.0f}). Give their "
                 f"coordinate system, in the form {advice(crs='EPSG:32630')}."
             )
-        places = places.assign(lat=places.y, lon=places.x).pipe(_projected, crs)
-    places = places.drop(columns=["x", "y"], errors="ignore")
+        places = (
+            places.assign(lat=places.y, lon=places.x) if crs is None else _unprojected(places, crs)
+        )
+    places = places.drop(columns=["x", "y", _XY_METRES], errors="ignore")
     if "lat" not in places:
         tell("lon" in places, "The longitudes were left out, since no latitudes are given.")
         return places.drop(columns=["lon"], errors="ignore")
@@ -207,14 +275,15 @@ def in_degrees(places: pd.DataFrame, crs: str | int | None) -> pd.DataFrame:
     return places
 
 
-def _projected(places: pd.DataFrame, crs: str | int | None) -> pd.DataFrame:
-    if crs is None:
-        return places
+def _unprojected(places: pd.DataFrame, crs: str | int) -> pd.DataFrame:
+    """With `lat` and `lon`. Unless their names say otherwise, x and y are in the units of `crs`."""
     import pyproj
 
     try:
         to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
     except pyproj.exceptions.ProjError as error:
         raise OptionError(f"The CRS {crs!r} is not known. Give one like EPSG:32630.") from error
-    lon, lat = to_degrees.transform(places.lon.tolist(), places.lat.tolist())
+    unit = pyproj.CRS(crs).axis_info[0].unit_conversion_factor
+    scale = (places[_XY_METRES] / unit).fillna(1)
+    lon, lat = to_degrees.transform((places.x * scale).tolist(), (places.y * scale).tolist())
     return places.assign(lat=lat, lon=lon)

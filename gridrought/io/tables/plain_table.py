@@ -12,6 +12,7 @@ from gridrought.io.tables.dates import NAT, parse_dates
 from gridrought.io.tables.files import one_table
 from gridrought.io.tables.names import role_of
 from gridrought.io.tables.options import TableOptions
+from gridrought.io.tables.places import place_codes
 from gridrought.records.inputs import public
 from gridrought.records.missing import CODES, blank_codes
 
@@ -43,7 +44,7 @@ def read_table(
 def _typed(table: Table, name: str) -> np.ndarray:
     kind, role = table.kind(name), role_of(name)
     if kind in ("number", "missing") and role not in ("station", "station_name"):
-        codes = tuple(code for code in CODES if code < -360) if role in ("lon", "x", "y") else CODES
+        codes = place_codes(role) if role in ("lon", "x", "y") else CODES
         values = blank_codes(table.numbers([name])[:, 0], codes, name)
         is_whole = not any("." in text or "," in text for text in table.sample(name))
         return values.astype(np.int64) if is_whole and (values % 1 == 0).all() else values

@@ -33,6 +33,7 @@ _ALIASES = {
     "ps": "ps surfacepressure stationpressure",
 }
 _VARIABLE_OF = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
+WITH_TRACES = ("pr", "sund")  # the variables in which a trace counts as none
 _LONGEST_ALIAS = 5  # words
 _FILLER = re.compile(
     "daily|monthly|annual|hourly|total|sum|amount|mean|avg|average|observed|obs|air|value|of|de|do"
@@ -58,7 +59,6 @@ _RATE = re.compile(r"[ _]*(?:per[ _]|/ ?)(hour|hr?|day|d)$", re.I)
 _STATION_CODE = re.compile(r"[A-Za-z]?[-_ ]?\d{2,}( *[(\[].*)?")
 _DAILY_MEAN = re.compile(r"(mean|average|avg)[ _]daily|daily[ _](mean|average|avg)", re.I)
 _WIND_HEIGHTS = {"ws2m": 2.0, "u2": 2.0, "ws10m": 10.0}
-_CM = {"": 1, "cm": 1, "mm": 0.1, "m": 100, "in": 2.54, "inch": 2.54, "inches": 2.54}
 _DEPTH = re.compile(
     r"(?:[\d.]+ ?(?:cm|m)?[-_ ]+(?:to[ _])?)??-?(\d+(?:\.\d+)?)[ _]?(cm|mm|m|inch(?:es)?|in)?"
     r"(?:[ _](?:daily|mean))?[)\]]?$"
@@ -234,4 +234,6 @@ def _probe(column: str) -> Quantity | None:
 
 
 def depth_in_cm(depth: float, units: str) -> float:
-    return round(abs(depth) * _CM.get(units.lower(), 1), 6)
+    """`depth` is in cm already unless `units` is a length."""
+    to_metres = find_conversion(units, "orog") if units else None
+    return round(abs(depth) * (100 * to_metres.factor if to_metres else 1), 6)

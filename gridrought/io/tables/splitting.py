@@ -316,5 +316,7 @@ def _without_remarks(table: Table, widths: np.ndarray | None = None) -> Table:
         example = f"{table.name}, line {table.lines[short.argmax()]}"
         tell(short.sum(), "Short rows were taken to end in blanks: {n} ({example}).", example)
     if len(used) < len(names):
-        table = replace(table, columns=[names[i] for i in used], grid=grid[:, used])
+        table = replace(
+            table, columns=[names[i] for i in used], grid=grid[:, used], columns_in_file=names
+        )
     return table.only(is_data).leave_out(is_note[is_data], "of notes or totals")

@@ -12,7 +12,7 @@ from gridrought.io.tables.arrays import Readings, blank
 from gridrought.io.tables.options import TableOptions, tell, told_in_errors
 from gridrought.io.tables.quantities import conversion_of, split_factor
 from gridrought.io.tables.unlike_rain import refuse_unlike_rain
-from gridrought.records.missing import OWN_CODES, codes_of, find_codes
+from gridrought.records.missing import OWN_CODES, are_levels, codes_of, find_codes, possible_levels
 from gridrought.records.quality import flags_by_step, with_flags
 from gridrought.records.resample import at_step
 from gridrought.records.steps import steps_of_years
@@ -116,10 +116,9 @@ def _without_codes(readings: Readings, stated: str | None, options: TableOptions
         codes = tuple(code for code in codes if not VARIABLES[name].valid[0] < code * factor < 0)
     keep = f"If they are real, pass {advice(keep_codes=True)}."
     if (found := find_codes(values, codes)) is not None:
-        for code in [] if name in VARIABLES else np.unique(values[found & (values < 0)]):
-            others = np.where(found, np.nan, values / code)  # a well passes through -99 cm
-            below, above = (((others > a) & (others < a + 0.5)).any(axis=0) for a in (1, 0.5))
-            found &= ~((values == code) & below & above)
+        if name not in VARIABLES:  # a well passes through -99 cm
+            real = np.where(found, np.nan, values)
+            found &= ~are_levels(values.T, real.T, possible_levels({})).T
         text = f"Codes were taken as missing: {{n}}, such as {{example}}. {keep}"
         tell(found.sum(), text, _where(readings, found))
         values[found] = np.nan

@@ -401,3 +401,17 @@ def test_a_word_among_the_numbers_of_the_only_column_is_named(tmp_path):
     path.write_text("date,head [m]\n1991-01,about 1.7\n1991-02,2.3\n1991-03,2.1\n1991-04,2\n")
     with pytest.raises(gd.InputError, match=r"line 2, column 'head \[m\]': 'about 1.7' is not"):
         gd.read_gauges(path)
+
+
+def test_decimal_days_across_1900_which_has_no_leap_day(read):
+    days = pd.date_range("1899", "1901-12-31")
+    lines = [f"{day.year + (day.dayofyear - 1) / 365:.5f},1" for day in days]
+    months = read(text("time,rain (mm)", lines))[0].pr
+    assert (months == months.time.dt.days_in_month).all() and months.size == 36
+
+
+def test_depths_in_feet_and_a_reading_without_one(read):
+    lines = [f"{month},{feet},{sm}" for month in MONTHS for feet, sm in [(1, 0.1), (4, 0.3)]]
+    data, told = read(text("date,depth (ft),sm", [*lines, "2001-01,,0.2"]))
+    np.testing.assert_allclose(data.sm, 0.3048 * 0.1 + (1 - 0.3048) * 0.3)
+    assert "without a depth were left out: 1" in told
