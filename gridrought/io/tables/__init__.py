@@ -11,7 +11,7 @@ _GRID_SUFFIXES = (".nc", ".nc4", ".grib", ".grib2", ".grb", ".tif", ".tiff", ".b
 _IN_GRID_FOLDERS = (*_GRID_SUFFIXES, ".h5", ".hdf5", "cdf", ".grb2", ".gz", ".zip")
 
 
-def shown_in(folder: Path) -> list[Path]:
+def visible_files(folder: Path) -> list[Path]:
     """Without hidden files, and those by which a spreadsheet locks its own."""
     return [path for path in folder.iterdir() if path.name[0] not in ".~"]
 
@@ -20,7 +20,7 @@ def is_table(path: str | os.PathLike[str]) -> bool:
     """Whether a path or pattern names tables: by its ending, or by those in a folder or a zip."""
     name = os.path.expanduser(path)
     if os.path.isdir(name):  # grids may have notes beside them, or lie in folders of their own
-        paths = shown_in(Path(name))
+        paths = visible_files(Path(name))
         others = [p for p in paths if p.is_dir() or not is_table(p)]
         has_grids = any(p.is_dir() or p.name.lower().endswith(_IN_GRID_FOLDERS) for p in others)
         return len(others) < len(paths) and not has_grids

@@ -46,8 +46,12 @@ class Contents:
     provider: str = ""
 
 
-class Measured(NamedTuple):
-    """The cells of one thing: a column, or those `across` which time runs; perhaps in some rows."""
+class Field(NamedTuple):
+    """The cells of one measured thing, perhaps only in some `rows`.
+
+    They are one column, or several that stand for the months, days or dates in `across`. `station`
+    is set if the column's name gives it, and not the rows.
+    """
 
     columns: list[str]
     across: list[float] | None = None
@@ -82,9 +86,10 @@ class RowKeys:
     version: str | None
     spare: list[str]
 
-    def readings(self, quantity: Quantity, fields: list[Measured]) -> Readings:
+    def readings(self, quantity: Quantity, fields: list[Field]) -> Readings:
         """Of one field, or of one for each station."""
-        table, (_, across, rows, is_wide) = self.table, fields[0]
+        table, across, rows = self.table, fields[0].across, fields[0].rows
+        is_wide = bool(fields[0].station)
         stamps = self.times.stamps([part for own in fields for part in own.across or ()])
         stamps = stamps[rows] if len(stamps) == len(table) else stamps
         columns = [column for own in fields for column in own.columns]

@@ -127,9 +127,9 @@ class Table:
     @property
     def missing_codes(self) -> list[str | float]:
         """Those that the user, the format or the title declares."""
-        return [*self.options.missing, *self.format.missing, self.said("missing") or ""]
+        return [*self.options.missing, *self.format.missing, self.in_title("missing") or ""]
 
-    def said(self, key: str) -> str | None:
+    def in_title(self, key: str) -> str | None:
         """What the title says, where the format knows how to find it."""
         pattern = self.format.title.get(key, _IN_ANY_TITLE.get(key))
         found = re.search(pattern, self.title, re.M) if pattern else None
@@ -141,18 +141,18 @@ class Table:
     def count_left_out(self, rows: np.ndarray, what: str) -> None:
         if rows.any():
             text = f"Rows {what} were left out: {{n}} ({{example}})."
-            tell(rows.sum(), text, self.row(rows.argmax()))
+            tell(rows.sum(), text, self.describe_row(rows.argmax()))
 
     def leave_out(self, rows: np.ndarray, what: str) -> "Table":
         """Without `rows`, which are counted."""
         self.count_left_out(rows, what)
         return self.only(~rows)
 
-    def row(self, row: int | np.integer) -> str:
+    def describe_row(self, row: int | np.integer) -> str:
         cells = " ".join(filter(None, self.cells[self.grid[row, :8]]))
         return f"{self.name}, line {self.lines[row]}: {cells[:60]!r}"
 
-    def place(self, column: str, row: int) -> str:
+    def describe_cell(self, column: str, row: int) -> str:
         return f"{self.name}, line {self.lines[row]}, column {column!r}"
 
     def texts(self, column: str) -> tuple[np.ndarray, list[str]]:
@@ -272,9 +272,10 @@ class Table:
         if len(texts) <= 10:
             fix = f"To take it as a gap, pass {advice(missing=[*self.options.missing, *texts])}; "
             fix += f"as a trace of rain, {advice(trace_codes=texts)}"
+        shown = listed(repr(text[:40]) for text in texts)
         return InputError(
-            f"{self.place(column, row)}: {listed(repr(text[:40]) for text in texts)} is not a "
-            f"number. {fix}. To do without the column, pass {advice(skip_columns=[column])}."
+            f"{self.describe_cell(column, row)}: {shown} is not a number. {fix}. To do without the "
+            f"column, pass {advice(skip_columns=[column])}."
         )
 
 

@@ -25,10 +25,10 @@ MAX_SHEET_CELLS = 100_000_000
 _BLOCK = 2**24
 
 # The tables of a file by name, each split into cells only when it is called for.
-Parts = dict[str, Callable[[], list[Table]]]
+LazyTables = dict[str, Callable[[], list[Table]]]
 
 
-def parts_of(path: Path, options: TableOptions) -> Parts:
+def tables_of(path: Path, options: TableOptions) -> LazyTables:
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     _check_size(path.name, path.stat().st_size)
@@ -47,13 +47,18 @@ def parts_of(path: Path, options: TableOptions) -> Parts:
     return {name: functools.partial(split, text, name) for name, text in texts.items()}
 
 
+def sheet_of(table_name: str) -> str:
+    """`Rain` of `book.xlsx[Rain]`, and nothing for a file of text."""
+    return table_name.partition("[")[2][:-1]
+
+
 def one_table(path: str | os.PathLike[str], options: TableOptions) -> Table:
-    parts = parts_of(Path(path).expanduser(), options)
-    if len(parts) > 1:
-        sheets = [name.partition("[")[2][:-1] for name in parts]
-        fix = f"Name one, as {advice(sheet=sheets[0])}." if sheets[0] else "Unpack it."
-        raise InputError(f"{path} holds several tables: {listed(parts)}. {fix}")
-    table, *others = next(iter(parts.values()))()
+    tables = tables_of(Path(path).expanduser(), options)
+    if len(tables) > 1:
+        sheet = sheet_of(next(iter(tables)))
+        fix = f"Name one, as {advice(sheet=sheet)}." if sheet else "Unpack it."
+        raise InputError(f"{path} holds several tables: {listed(tables)}. {fix}")
+    table, *others = next(iter(tables.values()))()
     if others:
         raise InputError(f"{path} holds a second table, at line {others[0].lines[0]}. Split it.")
     return table

@@ -12,9 +12,9 @@ import xarray as xr
 from gridrought.errors import InputError, OptionError, advice, choose, listed
 from gridrought.io.products.netcdf import open_with_xarray
 from gridrought.io.products.sources import find_sources, reading
-from gridrought.io.tables import WORKBOOK_SUFFIXES, is_table, shown_in
+from gridrought.io.tables import WORKBOOK_SUFFIXES, is_table, visible_files
 from gridrought.io.tables.arrays import Contents, Readings
-from gridrought.io.tables.files import one_table, parts_of
+from gridrought.io.tables.files import one_table, sheet_of, tables_of
 from gridrought.io.tables.header import NotATableError
 from gridrought.io.tables.joining import end_to_end, joined, placed
 from gridrought.io.tables.layouts import WITH_RAIN, read_contents
@@ -203,7 +203,7 @@ def _expanded(source: Source | Sequence[Source]) -> list[Source]:
 
 
 def _tables_in(folder: Path) -> list[Path]:
-    paths = sorted(shown_in(folder))
+    paths = sorted(visible_files(folder))
     unread = [path.name for path in paths if path.suffix.lower() in _NETCDF_SUFFIXES]
     text = "Only the tables of a folder are read, and not {example}. Name those files to read them."
     tell(len(unread), text, listed(unread, 4))
@@ -227,13 +227,14 @@ def _each_table(sources: list[Source], options: TableOptions) -> Iterator[tuple[
                 found[str(source)] = netcdf_contents(data, source.name, options)
         else:
             sheets = []
-            for name, tables in parts_of(source, options).items():
+            for name, tables in tables_of(source, options).items():
                 try:
                     for table in tables():
                         is_whole = table.name == source.name and not found
-                        key = f"{source}: {table.name}, from line {table.lines[:1].sum()}"
-                        found[str(source) if is_whole else key] = read_contents(table)
-                    sheets.append(name.partition("[")[2][:-1])
+                        contents = read_contents(table)
+                        key = f"{source}: {table.name}, from line {table.lines[0]}"
+                        found[str(source) if is_whole else key] = contents
+                    sheets.append(sheet_of(name))
                 except NotATableError as error:
                     others[name] = error
             if len(sheets) > 1 and source.suffix.lower() in WORKBOOK_SUFFIXES and not options.sheet:

@@ -126,8 +126,8 @@ def _flags(array: xr.DataArray, pieces: list[xr.DataArray]) -> dict[str, tuple]:
     for piece in pieces:
         cells = np.ix_(*(array.get_index(d).get_indexer(piece.get_index(d)) for d in array.dims))
         own = piece[name].values
-        is_true = (is_rejected(own) != has_value[cells]) & (own != Quality.FILLED)
-        codes[cells] = np.maximum(codes[cells], own * is_true)
+        still_holds = (is_rejected(own) != has_value[cells]) & (own != Quality.FILLED)
+        codes[cells] = np.maximum(codes[cells], np.where(still_holds, own, 0))
     if not codes.any():
         return {}
     codes[(codes == Quality.KEPT) & ~has_value] = Quality.MISSING
@@ -156,9 +156,9 @@ def _root_zone(
         tell(1, message)
     first = probes[depths[0]]
     result = xr.full_like(first, np.nan)
-    for kit in np.unique(has[deep], axis=0):
-        own = (has == kit).all(axis=1)
-        layers = {depth: probes[depth].values[:, own] for depth in depths[kit]}
+    for present in np.unique(has[deep], axis=0):
+        own = (has == present).all(axis=1)
+        layers = {depth: probes[depth].values[:, own] for depth in depths[present]}
         result.values[:, own] = root_zone_mean(layers, root_depth=root_depth)
     result.attrs = first.attrs | {"root_depth_cm": root_depth}
     return {"sm": result} if deep.any() else {}

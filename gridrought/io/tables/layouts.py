@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gridrought.errors import InputError, advice, listed
-from gridrought.io.tables.arrays import Contents, Measured, Readings, RowKeys
+from gridrought.io.tables.arrays import Contents, Field, Readings, RowKeys
 from gridrought.io.tables.cells import ALL, Table, find_column
 from gridrought.io.tables.flags import unknown_flags
 from gridrought.io.tables.header import NotATableError
@@ -45,7 +45,7 @@ def read_contents(table: Table, *, keeps_names: bool = False) -> Contents:
 
 
 class _Layout:
-    """The date and the owner of each row, and an `account` of each column that is dealt with."""
+    """The date and station of each row. `account` has the role of each column that is settled."""
 
     def __init__(self, table: Table) -> None:
         if not len(table):
@@ -79,13 +79,13 @@ class _Layout:
         is_long = "variable" in self.roles or {"lat", "lon"} <= self.roles.keys()
         return is_named or is_given or is_long or len(self.stations) > 1
 
-    def fields(self) -> dict[str, Measured]:
+    def fields(self) -> dict[str, Field]:
         """Each thing that may have been measured, by the label that says what it is."""
         table, groups = self.table, self.times.spread.groups
-        fields = {label: Measured([*group], [*group.values()]) for label, group in groups.items()}
+        fields = {label: Field([*group], [*group.values()]) for label, group in groups.items()}
         spread = {column for group in groups.values() for column in group}
         single = [c for c in table.columns if c not in self.account and c not in spread]
-        fields |= {column: Measured([column]) for column in single}
+        fields |= {column: Field([column]) for column in single}
         asked = self.named | {find_column(name, single) for name in table.options.wanted}
         is_unused = re.compile(table.format.skip, re.I).fullmatch
         for label, own in list(fields.items()):
@@ -94,7 +94,7 @@ class _Layout:
                 self.account |= dict.fromkeys(fields.pop(label).columns, reason)
         return self._by_row(fields) if "variable" in self.roles else fields
 
-    def _reason_to_leave(self, own: Measured, single: list[str]) -> str | None:
+    def _reason_to_leave(self, own: Field, single: list[str]) -> str | None:
         table, column = self.table, own.columns[0]
         if is_remark(column):
             is_understood = table.sample(column) and not unknown_flags(table, column)
@@ -120,7 +120,7 @@ class _Layout:
             return f"{LEFT_OUT}: made of the other columns"
         return None
 
-    def _by_row(self, fields: dict[str, Measured]) -> dict[str, Measured]:
+    def _by_row(self, fields: dict[str, Field]) -> dict[str, Field]:
         """Where a column names the variable of each row."""
         values = [label for label in fields if is_nameless(plain(label))] or list(fields)
         values = [self.roles["value"]] if "value" in self.roles else values
@@ -128,14 +128,14 @@ class _Layout:
             fix = f" Choose, as with {advice(columns={'value': values[0]})}." if values else ""
             name = self.table.name
             raise InputError(f"{name} needs one column of values, and has: {listed(values)}.{fix}")
-        value = fields.get(values[0], Measured(values))
+        value = fields.get(values[0], Field(values))
         self.account |= {column: LEFT_OUT for own in fields.values() for column in own.columns}
         self.account |= dict.fromkeys(value.columns, "values")
         rows, labels = self.table.labels(self.roles["variable"], are_merged=True)
         self.table.count_left_out(rows < 0, "that name no variable")
         return {label: value._replace(rows=rows == i) for i, label in enumerate(labels)}
 
-    def _units_in_rows(self, own: Measured, name: str) -> str | None:
+    def _units_in_rows(self, own: Field, name: str) -> str | None:
         if "units" not in self.roles:
             return None
         rows, texts = self.table.labels(self.roles["units"])
@@ -144,15 +144,16 @@ class _Layout:
             raise InputError(f"{self.table.name} gives {name} in {listed(units)}. Split the file.")
         return units[0] if units else None
 
-    def _account_for(self, fields: dict[str, Measured], role: str) -> None:
+    def _account_for(self, fields: dict[str, Field], role: str) -> None:
         columns = (column for own in fields.values() for column in own.columns)
         self.account |= dict.fromkeys(fields if "variable" in self.roles else columns, role)
 
-    def contents(self, fields: dict[str, Measured], meanings: Meanings) -> Contents:
+    def contents(self, fields: dict[str, Field], meanings: Meanings) -> Contents:
         table, wanted = self.table, self.table.options.wanted
-        groups: dict[tuple, dict[str, Measured]] = {}  # by all of a quantity but its `rest`
+        groups: dict[Quantity, dict[str, Field]] = {}  # the stations of each quantity
         for label, known in meanings.items():
-            groups.setdefault(known[:-1], {})[label] = Measured(*fields[label][:3], known.rest)
+            members = groups.setdefault(known._replace(rest=""), {})
+            members[label] = fields[label]._replace(station=known.rest)
         others = {label: own for label, own in fields.items() if label not in meanings}
         self._account_for(
             others, "not asked for" if wanted and table.format.variables else LEFT_OUT
@@ -165,14 +166,13 @@ class _Layout:
         version = self.roles.get("version")
         keys = RowKeys(table, self.times, self.station_of, self.stations, version, spare)
         readings = []
-        for parts, members in groups.items():
-            quantity = Quantity(*parts)
+        for quantity, members in groups.items():
             name = quantity.name or table.own_name.partition(".")[0]
             if wanted and ("pr" if name in WITH_RAIN else name) not in wanted:
                 column = next(iter(members.values())).columns[0]
                 is_code = name not in VARIABLES and len(table.sample(column)) < min(len(table), 6)
                 self._account_for(members, "codes" if is_code else f"{name}, not asked for")
-            elif len(groups) > 1 and self._is_spoilt_extra(name, members):
+            elif len(groups) > 1 and self._is_extra_with_words(name, members):
                 self._account_for(members, f"{LEFT_OUT}: words among its numbers")
             else:
                 readings += self._read(keys, quantity._replace(name=name), members)
@@ -180,36 +180,39 @@ class _Layout:
         if wide and "station" in self.roles:
             self.account[self.roles["station"]] = LEFT_OUT
         left_out = [column for column, role in self.account.items() if role.startswith(LEFT_OUT)]
-        tell(bool(left_out), f"Columns were left out: {listed(left_out, 12)}.{self._doubt(wide)}")
+        tell(bool(left_out), f"Columns were left out: {listed(left_out, 12)}.{self._hint(wide)}")
         places = places_of_table(table, self.roles, self.station_of, self.stations, wide)
         account = dict.fromkeys(table.columns, LEFT_OUT) | self.account
         readings = _in_declared_tenths(table, _with_days_of_totals(readings))
         return Contents(readings, places, account, table.format.provider)
 
-    def _doubt(self, wide: dict[str, str]) -> str:
+    def _hint(self, wide: dict[str, str]) -> str:
         """A column that is left out may tell stations apart, or good values from bad."""
-        texts = [column for column, role in self.account.items() if role.endswith("no numbers")]
-        for column in [] if wide or len(self.stations) > 1 else texts:
+        is_lone = not wide and len(self.stations) == 1
+        texts = [c for c, role in self.account.items() if is_lone and role.endswith("no numbers")]
+        for column in texts:
             rows, names = self.table.texts(column)
             is_in_runs = rows.min() == 0 and np.count_nonzero(np.diff(rows)) == len(names) - 1
             if is_in_runs and 1 < len(names) < len(rows) / 2:
                 fix = advice(columns={"station": column})
                 return f" {column!r} holds {listed(names, 3)}: if these are stations, pass {fix}."
-        for column in [] if self.table.options.bad_flags else self.account:
+        if self.table.options.bad_flags:
+            return ""
+        for column in self.account:
             is_flag = re.search(FLAG_WORD, plain(column)) and self.account[column].endswith("notes")
             if is_flag and (flags := unknown_flags(self.table, column)):
                 fix = f"name it, in the form {advice(bad_flags=['FLAG'])}"
                 return f" {column!r} holds {listed(flags)}: if one marks wrong values, {fix}."
         return ""
 
-    def _is_spoilt_extra(self, name: str, members: dict[str, Measured]) -> bool:
+    def _is_extra_with_words(self, name: str, members: dict[str, Field]) -> bool:
         """A column that nobody asked for must not stop the reading of the others."""
         (label, first), options = next(iter(members.items())), self.table.options
         is_extra = name not in (*VARIABLES, *options.named, *WITH_RAIN) and not options.wanted
         is_column = len(members) == 1 and not first.across and first.rows is ALL
         return is_extra and is_column and self.table.has_words(label)
 
-    def _read(self, keys: RowKeys, known: Quantity, members: dict[str, Measured]) -> list[Readings]:
+    def _read(self, keys: RowKeys, known: Quantity, members: dict[str, Field]) -> list[Readings]:
         label, first = next(iter(members.items()))
         in_rows = self._units_in_rows(first, known.name)
         known = with_units(self.table, label if len(members) == 1 else "", known, in_rows)
@@ -219,7 +222,7 @@ class _Layout:
             return self._read_probes(keys, known, first)
         return [keys.readings(known, list(members.values()))]
 
-    def _read_probes(self, keys: RowKeys, known: Quantity, own: Measured) -> list[Readings]:
+    def _read_probes(self, keys: RowKeys, known: Quantity, own: Field) -> list[Readings]:
         """Soil moisture at each of the depths that a column gives."""
         table, column = self.table, self.roles["depth"]
         depths = np.full(len(table), np.nan)

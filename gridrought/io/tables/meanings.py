@@ -41,20 +41,20 @@ def find_meanings(table: Table, labels: list[str], has_stations: bool) -> Meanin
         return _one_each(table, _with_choices(table, labels, _as_declared(table, labels)))
     found = _with_choices(table, labels, _by_name(labels, has_stations))
     unknown = [label for label in labels if label not in found]
-    places = [label for label in unknown if not _STATISTIC.search(folded(label))]
+    maybe_stations = [label for label in unknown if not _STATISTIC.search(folded(label))]
     if all(_STATISTIC.search(folded(known.name)) for known in found.values()):  # no variable yet
         _refuse_headerless(table, unknown)
-        if value := _column_of_values(unknown, places, has_stations):
+        if value := _column_of_values(unknown, maybe_stations, has_stations):
             found |= _as_one_variable(table, value, are_stations=False)
-        elif places and not has_stations and _could_be_stations(table, places):
-            return _as_one_variable(table, places, are_stations=True)
+        elif maybe_stations and not has_stations and _could_be_stations(table, maybe_stations):
+            return _as_one_variable(table, maybe_stations, are_stations=True)
     station = ""
     if not has_stations:
         at_places = {label: known for label, known in found.items() if known.rest}
         if len({known.name for known in at_places.values()}) < len(at_places):
             return at_places  # as rain_Sfax, rain_Gabes
         station = _station_in_names(table, found)
-        _tell_of_possible_stations(table, [c for c in places if c not in found], found)
+        _tell_of_possible_stations(table, [c for c in maybe_stations if c not in found], found)
     own = {label: own_quantity(label) for label in unknown if label not in found}
     return _one_each(table, found | own, station)
 
@@ -72,10 +72,12 @@ def _as_the_user_says(table: Table, labels: list[str], has_stations: bool) -> Me
     return {}
 
 
-def _column_of_values(unknown: list[str], places: list[str], has_stations: bool) -> list[str]:
+def _column_of_values(
+    unknown: list[str], maybe_stations: list[str], has_stations: bool
+) -> list[str]:
     """The one column with a name such as Value, if any. A Total beside stations is not it."""
     values = [label for label in unknown if is_nameless(plain(label))]
-    is_wide = len(places) > 1 and all(SUMMARY.fullmatch(v) or v == "0" for v in values)
+    is_wide = len(maybe_stations) > 1 and all(SUMMARY.fullmatch(v) or v == "0" for v in values)
     return values if len(values) == 1 and (has_stations or not is_wide) else []
 
 
@@ -129,8 +131,10 @@ def _by_name(labels: list[str], has_stations: bool) -> Meanings:
         return len(label) > 1 or (is_alone[known.name] and (has_stations or not has_unknown))
 
     sure = {label: known for label, known in found.items() if is_sure(label, known)}
-    names = {known.name for known in sure.values()}
-    return sure and sure | {c: q for c, q in found.items() if len(c) == 1 and q.name not in names}
+    if not sure:
+        return {}
+    names = {known.name for known in sure.values()}  # beside these, a letter is a variable too
+    return sure | {c: q for c, q in found.items() if len(c) == 1 and q.name not in names}
 
 
 def _with_choices(table: Table, labels: list[str], found: Meanings) -> Meanings:
@@ -171,16 +175,16 @@ def _refuse_headerless(table: Table, labels: list[str]) -> None:
 
 def _what_it_holds(table: Table) -> tuple[str, bool]:
     """The variable of a table whose columns do not say, and whether anything says so."""
-    options, field = table.options, table.said("variable") or ""
+    options, field = table.options, table.in_title("variable") or ""
     if stated := [name for name, column in options.named.items() if column == "*"]:
         return stated[0], True
-    if options.only and not options.is_one_of_several:
-        return options.only, True
+    if options.sole_variable and not options.is_one_of_several:
+        return options.sole_variable, True
     for text in [field] if field else [table.own_name, table.title[:300]]:
         if len(names := variables_in(text)) == 1:
             return names.pop(), True
     usual = options.wanted[0] if len(options.wanted) == 1 else "pr"
-    return field or usual, bool(field or options.only)
+    return field or usual, bool(field or options.sole_variable)
 
 
 def _could_be_stations(table: Table, labels: list[str]) -> bool:
@@ -234,7 +238,7 @@ def with_units(table: Table, label: str, known: Quantity, in_rows: str | None) -
     """With the units that its name, its rows, the format, the legend or the title give."""
     name = known.name
     units = stated_units(label, name) if table.format.variables else known.units
-    units = units or in_rows or known.units or table.said("units")
+    units = units or in_rows or known.units or table.in_title("units")
     legend = legend_units(table.title, label, name)
     if units and legend and conversion_of(units, name) != conversion_of(legend, name):
         if table.format.variables and not stated_units(label, name):

@@ -15,7 +15,12 @@ from gridrought.records.options import check_count
 
 @dataclass
 class TableOptions:
-    """The options of `read_gauges` that bear on each table. `units["*"]` is for any variable."""
+    """The options of `read_gauges` that bear on each table. `units["*"]` is for any variable.
+
+    `variables` says up to three things. `named` has the column, or "*", of each variable that was
+    given one. `wanted` lists the only variables to read, and is empty for all. `sole_variable` is
+    the one that was asked for, if it was just one, and so is what a table without names holds.
+    """
 
     variables: str | Sequence[str | Mapping[str, str]] | Mapping[str, str | None] | None = None
     units: Mapping[str, str] = field(default_factory=dict)
@@ -55,7 +60,7 @@ class TableOptions:
         # To name a column is not to give up the others.
         self.wanted = list(pairs) if is_list or len(self.named) < len(pairs) else []
         is_statement = len(pairs) == 1 and not isinstance(self.variables, Mapping)
-        self.only = next(iter(pairs)) if is_statement else None
+        self.sole_variable = next(iter(pairs)) if is_statement else None
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def place_values(table: Table, role: str, column: str) -> np.ndarray:
     angles = [np.nan if text.casefold() in MISSING_WORDS else angle(text) for text in texts]
     if None in angles:
         wrong = angles.index(None)
-        place = table.place(column, int(np.argmax(rows == wrong)))
+        place = table.describe_cell(column, int(np.argmax(rows == wrong)))
         raise InputError(f"{place}: {texts[wrong]!r} is not an angle. Write it as -34.72.")
     return as_labelled(role, column, np.r_[angles, np.nan])[rows]
 
@@ -111,7 +111,9 @@ def station_in_title(table: Table) -> str:
     """A station named above the header, alone or after `Station:`; else the file's name."""
     named = re.search(r"^#? ?station(?: name| id)? ?[:=,][ ,]*([^,\n]+)", table.title, re.I | re.M)
     codes = re.findall(r'^"?(\w*\d\w*)"?$', table.title, re.M)
-    return table.said("station") or (named[1] if named else codes[-1] if codes else table.own_name)
+    return table.in_title("station") or (
+        named[1] if named else codes[-1] if codes else table.own_name
+    )
 
 
 def places_of_table(
@@ -124,7 +126,7 @@ def places_of_table(
     if len(set(wide.values()) or stations) > 1:
         return pd.DataFrame() if wide else places
     for role in _IN_TITLE:
-        if role not in places and (value := _in_title(table, role)) is not None:
+        if role not in places and (value := _place_in_title(table, role)) is not None:
             places[role] = value
     return places.set_axis(list(set(wide.values())) or stations)
 
@@ -143,9 +145,9 @@ def _beside_header(table: Table, columns: list[str]) -> dict[str, np.ndarray]:
     return found
 
 
-def _in_title(table: Table, role: str) -> float | None:
+def _place_in_title(table: Table, role: str) -> float | None:
     """The latitude, longitude or elevation that stands above a table of one station."""
-    label, text = role, table.said(role)
+    label, text = role, table.in_title(role)
     name = rf"\b((?:{_IN_TITLE[role]})\b(?: *\(°?\w+\))?)[ :=,]*"
     number = _DECIMAL if role == "orog" else f"{_WITH_MINUTES}|{_DECIMAL}"
     if not text and (found := re.search(rf"{name}({number}){_WORD_AFTER}", table.title, re.I)):

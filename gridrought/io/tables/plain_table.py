@@ -56,6 +56,6 @@ def _typed(table: Table, name: str) -> np.ndarray:
     dates = parse_dates(texts, day_first=table.options.day_first, where=where)
     if np.isnat(dates).any():
         wrong = int(np.isnat(dates).argmax())
-        place = table.place(name, int(np.argmax(rows == wrong)))
+        place = table.describe_cell(name, int(np.argmax(rows == wrong)))
         raise InputError(f"{place}: {texts[wrong][:60]!r} is not a date. Write it as 1990-12-31.")
     return np.r_[dates, NAT][rows]

@@ -17,6 +17,7 @@ from gridrought.io.tables.places import place_values, station_in_title
 from gridrought.io.tables.quantities import quantity_of
 
 _PAIRS = {"lat": "lon", "lon": "lat", "x": "y", "y": "x"}
+# Names that mean a station and nothing else: those before "location", which may be a country too.
 ONLY_A_STATION = ROLES["station"].partition(" location ")[0].split()
 
 
@@ -56,8 +57,9 @@ def find_roles(table: Table, free: list[str], given: dict[str, str], most: int) 
         owners = table.texts(roles["station"])[0] if "station" in roles else np.zeros(len(table))
         return len(table) > 2 and pd.Series(values).groupby(owners).nunique().max() == 1
 
-    wanted = [role for role in ROLES if role not in (*TIME_ROLES, "value", *roles)]
-    for role in [] if table.options.columns.get("station") == "*" else wanted:
+    if table.options.columns.get("station") == "*":
+        return roles
+    for role in [role for role in ROLES if role not in (*TIME_ROLES, "value", *roles)]:
         candidates = (c for c in column_for(role, named) if c not in roles.values())
         if column := next((column for column in candidates if fits(role, column)), None):
             roles[role] = column
@@ -75,8 +77,9 @@ def stations_of_rows(table: Table, roles: dict[str, str]) -> tuple[np.ndarray, l
     if "lat" in roles and "lon" in roles:
         lat, lon = (place_values(table, role, roles[role]) for role in ("lat", "lon"))
         rows, places = pd.factorize(lat + 1j * lon)
-        return rows, [
-            f"{abs(p.real):.10g}{'NS'[int(p.real < 0)]} {abs(p.imag):.10g}{'EW'[int(p.imag < 0)]}"
-            for p in places
-        ]
+        return rows, [_name_of_place(place.real, place.imag) for place in places]
     return np.zeros(len(table), int), [station_in_title(table)]
+
+
+def _name_of_place(lat: float, lon: float) -> str:
+    return f"{abs(lat):.10g}{'S' if lat < 0 else 'N'} {abs(lon):.10g}{'W' if lon < 0 else 'E'}"

@@ -174,7 +174,8 @@ def _first_lines(text: str) -> list[str]:
     lines: list[str] = []
     start = 0
     while start < len(text) and len(lines) < _HEAD_LINES:
-        end = text.find("\n", start) % (len(text) + 1)
+        if (end := text.find("\n", start)) < 0:
+            end = len(text)
         lines.append(text[start:end])
         start = end + 1
         if start > _HEAD_CHARACTERS and sum(len(line) > len(lines[-1]) / 2 for line in lines) > 11:
@@ -273,7 +274,7 @@ def _within_header(table: Table) -> Table:
     width = len(table.columns)
     beyond = table.grid[:, width:]
     shifted = table.cells.is_number[beyond].any(axis=1)
-    shifted &= table.cells.is_number[table.grid[:, :width]].any(axis=1) if shifted.any() else False
+    shifted[shifted] = table.cells.is_number[table.grid[shifted, :width]].any(axis=1)
     if shifted.any():
         raise InputError(
             f"{table.name}, line {table.lines[shifted.argmax()]}: more cells than the header's "
@@ -281,7 +282,7 @@ def _within_header(table: Table) -> Table:
         )
     if (noted := beyond.any(axis=1)).any():
         text = "Words beyond the last column were left out: {n} ({example})."
-        tell(noted.sum(), text, table.row(noted.argmax()))
+        tell(noted.sum(), text, table.describe_row(noted.argmax()))
     return replace(table, grid=table.grid[:, :width])
 
 
@@ -291,8 +292,8 @@ def _without_remarks(table: Table, widths: np.ndarray | None = None) -> Table:
     if not grid.size:
         return table
     is_data = np.ones(len(grid), bool)
-    is_data[grid[:, 0] == 0] = grid[grid[:, 0] == 0].any(axis=1)
     first = grid[:, 0]
+    is_data[first == 0] = grid[first == 0].any(axis=1)
     is_data[list(_repeated_headers(table))] = False
     is_note = np.zeros(len(grid), bool)
     if len(names) > 1:
@@ -303,7 +304,9 @@ def _without_remarks(table: Table, widths: np.ndarray | None = None) -> Table:
         is_note |= cells.match("#(.* .*)?")[first]
     is_time = [role_of(name) in TIME_ROLES for name in names[:40]]
     has_numbers = any(kind_of(cell) in ("number", "date") for cell in cells[grid[0, :40]])
-    for row in np.flatnonzero(is_data & ~is_note)[:0:-1][: 20 if has_numbers else 0]:
+    # In a table of words alone, closing notes cannot be told from its rows.
+    last_rows = np.flatnonzero(is_data & ~is_note & has_numbers)[1:][-20:]
+    for row in reversed(last_rows):
         texts = [text for text in cells[grid[row, :40]] if text] or [""]
         is_undated = is_time[0] or not grid[row, :40][is_time].all()
         is_total = SUMMARY.fullmatch(texts[0]) and (is_undated or cells.is_number[grid[0, 0]])

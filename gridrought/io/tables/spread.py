@@ -91,7 +91,7 @@ def find_spread(table: Table, columns: list[str], parts: dict[str, np.ndarray]) 
     are_nameless = len(columns) in (12, 13) and all(c.startswith("column_") for c in columns)
     if are_nameless and not has_months:
         values = table.cells.values[table.block(columns)]  # a total may stand first or last
-        first = (len(columns) - 12) * np.allclose(values[0, 0], values[0, 1:].sum(), 0.01)
+        first = int(len(columns) == 13 and np.allclose(values[0, 0], values[0, 1:].sum(), 0.01))
         return Spread("month", {"": dict(zip(columns[first:], range(1, 13), strict=False))})
     for size, role in (_OF_MONTH if has_months else _OF_YEAR).items():
         groups = {

@@ -55,7 +55,10 @@ Parts = dict[str, np.ndarray]  # by role, such as "year" or "time": one column, 
 
 @dataclass(frozen=True)
 class Times:
-    """The parts of each row's date, as columns. The year may begin in month `start`."""
+    """The parts of each row's date, as columns.
+
+    The year begins in month `start`. With `counts_from_start`, that month has the number 1.
+    """
 
     parts: Parts
     spread: Spread
@@ -263,7 +266,8 @@ def _with_year_start(table: Table, times: Times, roles: dict[str, str]) -> Times
         return times
     is_counted = not shown and not month_of(names[0]) and "day" not in {*parts, spread.role}
     tell(is_counted, f"Months are numbered from the start of the year, so 1 is month {start}.")
-    year = parts["year"] - bool(options.year_end and not _is_span(label))
+    is_named_for_end = options.year_end and not _is_span(label)
+    year = parts["year"] - 1 if is_named_for_end else parts["year"]
     return Times(parts | {"year": year}, spread, start, is_counted)
 
 
@@ -324,9 +328,9 @@ def _dated_rows(table: Table, times: Times, account: dict[str, str]) -> DatedRow
     stamps = times.stamps(list(next(iter(times.spread.groups.values()), {}).values()))
     is_undated = np.broadcast_to(np.isnat(stamps).all(axis=1), len(table))
     if 2 * is_undated.sum() > len(table):
+        example = table.describe_row(is_undated.argmax())
         raise NotATableError(
-            f"Most rows have no date that can be read ({table.row(is_undated.argmax())}). Write "
-            "dates as 1990-12-31."
+            f"Most rows have no date that can be read ({example}). Write dates as 1990-12-31."
         )
     first = np.broadcast_to(stamps[:, 0], len(table))
     most = np.bincount(pd.factorize(first)[0] + 1)[1:].max(initial=1)

@@ -11,10 +11,10 @@ _FEWEST_DAYS, _FEWEST_PAIRS = 90, 12
 # Each limit lies beyond every real record of rain that was tried, from the Arctic to the monsoon.
 _LEAST_DRY_SHARE = 0.1
 _LEAST_CHANGE = 0.25  # from a month to the same month of the next year, as a share of their mean
-_MOST_MEMORY = 0.65  # the correlation of one step with the next
+_MOST_AUTOCORRELATION = 0.65  # the correlation of one step with the next
 
 
-def _memory(values: np.ndarray) -> float:
+def _autocorrelation(values: np.ndarray) -> float:
     """The usual correlation of a step with the next, less what chance could add to it."""
     found = []
     for series in values.T:
@@ -32,7 +32,7 @@ def _of_days(values: np.ndarray, days: float) -> str | None:
     means = np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
     if np.count_nonzero(values <= means / 10) < _LEAST_DRY_SHARE * known:
         return "it is hardly ever dry"
-    is_smooth = days > 0.9 and _memory(values) > _MOST_MEMORY
+    is_smooth = days > 0.9 and _autocorrelation(values) > _MOST_AUTOCORRELATION
     return "each day is much like the day before" if is_smooth else None
 
 
@@ -45,7 +45,7 @@ def _of_seasons(values: np.ndarray, days: float) -> str | None:
         return None
     if np.median(change) < _LEAST_CHANGE - 0.5 / np.sqrt(len(change)):
         return "each year is much like the year before"
-    is_slow = _memory(np.sqrt(after) - np.sqrt(before)) > _MOST_MEMORY
+    is_slow = _autocorrelation(np.sqrt(after) - np.sqrt(before)) > _MOST_AUTOCORRELATION
     return "its departures from the season last for months" if is_slow else None
 
 

@@ -74,7 +74,7 @@ def in_standard_units(
     with uncounted():  # the gaps are told below, with their remedy
         result = at_step(data, axis, freq, variable, change, max_missing).rename(name)
         is_occasional = is_finer and name not in VARIABLES and result.isnull().all()
-        if is_occasional:  # as a well is dipped
+        if is_occasional:  # as the spot readings of a well
             result = at_step(data, axis, freq, variable, change, len(axis.day)).rename(name)
     if is_occasional or axis.is_irregular:
         tell(1, f"No {freq} has all of {name}, so each is the mean of the readings that it has.")
@@ -83,7 +83,7 @@ def in_standard_units(
     flags = flags_by_step(_with_own_flags(data.rename(name), readings), freq, max_missing)
     if flags is not None and not is_occasional:
         result = with_flags(result, flags.variable)
-    attrs |= {"height": quantity.height, "source_step": len(axis.day) > 1 and days}
+    attrs |= {"height": quantity.height, "source_step": days if len(axis.day) > 1 else None}
     result.attrs = {key: value for key, value in attrs.items() if value}
     if options.keep_codes:
         result.attrs[OWN_CODES] = np.array([])
@@ -126,7 +126,7 @@ def _without_codes(readings: Readings, stated: str | None, options: TableOptions
     if name in VARIABLES and top in _LIKELY_CODES:
         usual = np.max(values[~np.isin(values, _LIKELY_CODES) & (values > 0)], initial=0)
         found = np.isin(values, [code for code in _LIKELY_CODES if code > 2 * usual > 0])
-        if found.sum() > (top < 7777):
+        if found.sum() >= (2 if top < 7777 else 1):  # a lone 999 may be real
             _leave_out(readings, found, "look like codes", keep)
     return readings
 
@@ -241,16 +241,20 @@ def _evident_units(values: np.ndarray, name: str, days: float) -> str | None:
     if name in _WARMEST:  # whole numbers about 280 may be tenths of a degree
         choices = [(200, 340, "K") if has_decimals and low > 170 else (-95, _WARMEST[name], "degC")]
     elif name == "sund":
-        choices = [(0, 24, "h/day" if days >= 1 else "h"), (24, 24 * days * has_decimals, "h")]
+        choices = [(0, 24, "h/day" if days >= 1 else "h")]
+        if has_decimals:  # and so are not tenths
+            choices.append((24, 24 * days, "h"))
     return next((units for lowest, highest, units in choices if lowest <= top <= highest), None)
 
 
 def _refuse_running_totals(readings: Readings) -> None:
     """Rain falls from one step to the next about as often as it rises."""
+    if readings.quantity.name != "pr":
+        return
     changes = np.diff(readings.values[:4000, :5], axis=0)
     rises, falls = (changes > 0).sum(), (changes < 0).sum()
     is_even = np.unique(changes[changes > 0].round(6)).size < 5
-    if readings.quantity.name == "pr" and rises > 8 * falls + 30 and not is_even:
+    if rises > 8 * falls + 30 and not is_even:
         raise InputError(
             f"The rain in {readings.source} hardly ever falls from one date to the next, so it is "
             "a running total. Give the amount for each date, which is the difference."
