@@ -260,12 +260,23 @@ class Table:
         own = self.cells.decimal_mark(pd.unique(block.ravel())) or self.cells.decimal_mark(ALL)
         texts = [] if own else self.cells[ambiguous]
         if not all(self.decimal and self.decimal in text for text in texts):
-            mark = texts[0][-4]
-            raise InputError(
-                f"{self.name}: {texts[0]!r} could have decimals or thousands. Pass "
-                f"{advice(decimal=mark)} or {advice(decimal=',' if mark == '.' else '.')}."
-            )
+            raise self._ambiguous(texts[0])
         return own or self.decimal
+
+    def number(self, text: str) -> float | None:
+        """A number from above the data, which has the decimal mark of the data."""
+        if not re.fullmatch(AMBIGUOUS, text):
+            return to_number(text)
+        if not (decimal := self.options.decimal or self.cells.decimal_mark(ALL) or self.decimal):
+            raise self._ambiguous(text)
+        return to_number(text, decimal)
+
+    def _ambiguous(self, text: str) -> InputError:
+        mark = text[-4]
+        return InputError(
+            f"{self.name}: {text!r} could have decimals or thousands. Pass "
+            f"{advice(decimal=mark)} or {advice(decimal=',' if mark == '.' else '.')}."
+        )
 
     def _not_numbers(self, column: str, row: int, texts: list[str]) -> InputError:
         fix = "Correct it"

@@ -73,7 +73,7 @@ def as_labelled(role: str, label: str, values: np.ndarray) -> np.ndarray:
         return values * np.nan_to_num(_metres_in(label), nan=1)
     if hemisphere := "|".join(_NEGATIVE_HEMISPHERE.get(role, ())):
         form = rf"[a-z]+[ _(\[,.]+(deg(rees?)?|[°º])?[ _.]*({hemisphere})[)\]]?:?"
-        if re.fullmatch(form, label, re.I) and not (values < 0).any():
+        if re.fullmatch(form, " ".join(label.split()), re.I) and not (values < 0).any():
             return -values
     return values
 
@@ -138,7 +138,8 @@ def _beside_header(table: Table, columns: list[str]) -> dict[str, np.ndarray]:
     found = {}
     for row in table.above:
         if (role := place_row(row)) and len(row) > in_file[table.columns[-1]]:
-            values = np.array([angle(row[in_file[column]]) for column in columns], float)
+            read = table.number if role == "orog" else angle
+            values = np.array([read(row[in_file[column]]) for column in columns], float)
             if role == "orog":  # a declared -99 is still a longitude
                 values[np.isin(values, np.array(codes, float))] = np.nan
             found[role] = as_labelled(role, next(filter(None, row)), values)

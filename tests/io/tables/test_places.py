@@ -77,6 +77,13 @@ def test_an_empty_first_column_does_not_shift_the_positions(read):
     assert places(data).tolist() == [[10, 20, 30], [11, 21, 31]]
 
 
+def test_thousands_in_a_row_of_elevations(read):
+    text = "date;A;B\nLat\xa0(S);12;13\nlon;20;21\nelev;505;3.399\n" + ROWS.replace(",", ";")
+    assert places(read(text.replace(".5", ",5").replace(".0", ",0")))[1].tolist() == [-13, 21, 3399]
+    with pytest.raises(gd.InputError, match="decimals or thousands"):
+        read(text.replace(".5", "").replace(".0", ""))
+
+
 def test_a_declared_code_is_no_elevation(read):
     data = read("date,A,B\nlat,19,20\nlon,-99,-98\nelev,2240,-99\n" + ROWS, missing=[-99])
     np.testing.assert_equal(places(data), [[19, -99, 2240], [20, -98, np.nan]])
