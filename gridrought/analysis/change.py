@@ -7,7 +7,6 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.arrays import quantiles
 from gridrought.analysis.events import statistics_of
 from gridrought.analysis.results import described, with_provenance
 from gridrought.analysis.runs import EventOptions, EventSearch, Runs, search_for
@@ -15,6 +14,7 @@ from gridrought.analysis.series import held_seasons, read_series
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.tally import count, uncounted
 from gridrought.errors import InputError, OptionError, advice, listed
+from gridrought.records.arrays import quantiles
 from gridrought.records.inputs import Data, public
 from gridrought.records.missing import without_codes
 from gridrought.records.options import check_count, check_list, check_number

@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from gridrought.analysis import memory
-from gridrought.analysis.arrays import missing_with
 from gridrought.analysis.results import (
     described,
     first_status,
@@ -23,6 +22,7 @@ from gridrought.kernels import shifts, tiles
 from gridrought.kernels.ordering import Groups, grouped
 from gridrought.kernels.simd import LANES
 from gridrought.kernels.status import Status
+from gridrought.records.arrays import missing_with
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import check_number

@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gridrought.analysis.arrays import missing_with
 from gridrought.kernels import pairs
+from gridrought.records.arrays import missing_with
 
 Formula: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 TAU_RANGE = 0.01, 0.98

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.arrays import missing_with
 from gridrought.analysis.results import described, record_attrs, with_provenance
 from gridrought.analysis.series import OwnSteps, read_series
 from gridrought.cube.bridge import Tiles, map_cells
@@ -15,6 +14,7 @@ from gridrought.errors import InputError, OptionError, choose
 from gridrought.kernels import correlation
 from gridrought.kernels.ordering import Groups, grouped
 from gridrought.kernels.simd import LANES
+from gridrought.records.arrays import missing_with
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import check_count

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.arrays import missing_with
 from gridrought.analysis.results import (
     described,
     event_rows,
@@ -22,6 +21,7 @@ from gridrought.errors import InputError, OptionError, UnitsError, advice, choos
 from gridrought.indices.standardized import DEMAND, eddi, ssi
 from gridrought.kernels import flash, tiles
 from gridrought.kernels.simd import LANES
+from gridrought.records.arrays import missing_with
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import Data, one_variable, public

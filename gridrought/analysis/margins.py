@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridrought.analysis.arrays import missing_with
 from gridrought.kernels import pairs
+from gridrought.records.arrays import missing_with
 
 FEWEST_EVENTS = 10
 

@@ -9,7 +9,6 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.arrays import missing_with
 from gridrought.analysis.results import record_attrs
 from gridrought.analysis.series import OwnSteps, held_seasons, read_series
 from gridrought.analysis.thresholds import (
@@ -27,6 +26,7 @@ from gridrought.errors import InputError, OptionError, advice, choose
 from gridrought.indices.classes import Scheme, SchemeLike, Screen
 from gridrought.kernels import runs, tiles
 from gridrought.kernels.simd import LANES
+from gridrought.records.arrays import missing_with
 from gridrought.records.inputs import Data
 from gridrought.records.options import check_count, check_number, plain
 from gridrought.records.periods import PeriodLike

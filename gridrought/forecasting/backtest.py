@@ -10,7 +10,6 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.arrays import missing_with
 from gridrought.analysis.results import described
 from gridrought.analysis.scores import score_attrs, scores
 from gridrought.cube.bridge import Output, Tiles
@@ -36,6 +35,7 @@ from gridrought.forecasting.settings import Model, Settings
 from gridrought.forecasting.sharing import with_shared
 from gridrought.kernels import ensembles
 from gridrought.kernels.status import Status
+from gridrought.records.arrays import missing_with, ratio_or_nan
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import Scale, check_count, plain
 from gridrought.records.periods import Train, training_ends
@@ -99,7 +99,7 @@ def _score(found: Tiles, threshold: float) -> Tiles:
         result.setdefault(name, losses[0, :, :, 0, k])
         theirs, ours = losses[:, :, :, 1:, k]
         result[f"baseline_{name}"] = theirs
-        result[skill] = 1 - ours / np.where(theirs > 0, theirs, np.nan)
+        result[skill] = 1 - ratio_or_nan(ours, theirs)
     return result | {"baseline_rmse": np.sqrt(result["baseline_mse"])}
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gridrought.analysis.arrays import missing_with
 from gridrought.cube.bridge import Tiles
 from gridrought.forecasting.anomalies import Scaler
 from gridrought.forecasting.calibration import CORRELATION, SAMPLE_SIZE, Hindcasts
@@ -13,6 +12,7 @@ from gridrought.forecasting.inputs import DEMAND, OWN, Batch
 from gridrought.forecasting.training import Trainer
 from gridrought.kernels import ensembles, hindcasts
 from gridrought.kernels.status import Status
+from gridrought.records.arrays import missing_with
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 

@@ -3,13 +3,13 @@
 import numpy as np
 import xarray as xr
 
-from gridrought.analysis.arrays import quantiles
 from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError
 from gridrought.forecasting.anomalies import ratio_or_zero
 from gridrought.forecasting.verification import CHOICE_DIMS, checked_backtest, on_common_climatology
 from gridrought.indices.seasons import Seasons
+from gridrought.records.arrays import quantiles, ratio_or_nan
 from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import public
 from gridrought.records.options import check_alpha, check_number
@@ -77,7 +77,7 @@ def _trigger_scores(
             "false_alarms": actions - hits,
             "hit_rate": hits / bad,
             "false_alarm_ratio": 1 - hits / actions,
-            "action_return_period": years / np.where(actions > 0, actions, np.nan),
+            "action_return_period": ratio_or_nan(years, actions),
             "correlation": np.where(years > 0, correlation, np.nan),
             "p_value": np.where(years > 0, p_value, np.nan),
             "outcome": np.where(is_known, 1 + acts + 2 * is_bad, 0).astype(np.int8),

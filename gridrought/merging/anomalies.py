@@ -9,6 +9,7 @@ import numpy as np
 from gridrought.kernels import merging, tiles
 from gridrought.kernels.simd import LANES
 from gridrought.merging.places import GaugeFinder, mean_of_present
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.steps import Steps
 
 _YEARS_FOR_SEASONS = 4
@@ -138,7 +139,7 @@ class AnomalyScaling:
                 top[i] += n * r[i, j] * r[i, k] * r[j, k]
                 bottom[i] += n * r[j, k] ** 2
                 most[i] = np.maximum(most[i], n)
-        signal = (top / np.where(bottom > 0, bottom, np.nan)).clip(0.01, 1)
+        signal = ratio_or_nan(top, bottom).clip(0.01, 1)
         usual = np.nan_to_num(mean_of_present(signal, 0), nan=1)
         trust = most**2 / (most**2 + _FEWEST_TRIPLES**2)
         signal = usual + trust * np.nan_to_num(signal - usual)

@@ -21,8 +21,8 @@ from gridrought.merging.places import (
     as_tiles,
     by_lane,
     mean_of_present,
-    where_present,
 )
+from gridrought.records.arrays import missing_with, ratio_or_nan
 from gridrought.records.record import TRACE
 from gridrought.records.variables import VARIABLES
 
@@ -61,7 +61,7 @@ class _ClimateField:
     ) -> None:
         """`sampling_error` is the variance that a short record leaves in each gauge's values."""
         self.centre = mean_of_present(observed, 0)
-        paired = where_present(observed, products)
+        paired = missing_with(observed, products)
         self.factor, self.offset = np.ones_like(products[:, 0]), np.zeros_like(products[:, 0])
         theirs, ours = (np.nan_to_num(mean_of_present(a, 1)) for a in (products, paired))
         if by_ratio:  # a dry season leans on the ratio of the whole year
@@ -277,4 +277,4 @@ def _shares(weights: np.ndarray, climates: np.ndarray) -> np.ndarray:
     """The weights (tiles, products, LANES) of the products that each place has, summing to 1."""
     weights = weights * ~np.isnan(climates[:, 0, :, 0]).transpose(1, 0, 2)
     total = weights.sum(axis=1, keepdims=True)
-    return weights / np.where(total > 0, total, np.nan)
+    return ratio_or_nan(weights, total)

@@ -13,9 +13,9 @@ from gridrought.merging import validation
 from gridrought.merging.anomalies import AnomalyScaling
 from gridrought.merging.network import GivenGauges, Network
 from gridrought.merging.pairing import pair, read_elevation
-from gridrought.merging.places import where_present
 from gridrought.merging.products import read_products
 from gridrought.merging.validation import Folds
+from gridrought.records.arrays import missing_with
 from gridrought.records.inputs import Data, public
 from gridrought.records.periods import PeriodLike
 from gridrought.records.provenance import provenance
@@ -127,7 +127,7 @@ def evaluate_products(
         series |= merged
     estimates = np.stack(list(series.values()))
     if common:
-        estimates = where_present(estimates, estimates.sum(axis=0))
+        estimates = missing_with(estimates, estimates.sum(axis=0))
     kinds = ["circular" if name == validation.CIRCULAR else "left out" for name in series]
     kinds[: len(read.records)] = ["product"] * len(read.records)
     result = _tables(network, estimates, zone_names).merge(

@@ -13,6 +13,7 @@ from gridrought.errors import InputError, UnitsError, listed
 from gridrought.kernels.status import Quality
 from gridrought.merging.anomalies import AnomalyScaling
 from gridrought.merging.places import GaugeFinder, Places, mean_of_present
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.quality import PARTIAL, is_rejected
 from gridrought.records.steps import Steps
 from gridrought.records.variables import VARIABLES
@@ -169,7 +170,7 @@ def _paired_means(network: Network) -> tuple[np.ndarray, np.ndarray]:
     is_paired = ~np.isnan(ours + theirs)
     pairs = np.count_nonzero(is_paired, axis=2)
     sums = np.array([np.where(is_paired, values, 0).sum(axis=2) for values in (ours, theirs)])
-    return tuple(sums / np.where(pairs > 0, pairs, np.nan))
+    return tuple(ratio_or_nan(sums, pairs))
 
 
 def _in_other_units(network: Network) -> np.ndarray:

@@ -22,8 +22,9 @@ from gridrought.merging.network import (
     screen,
     without_lone_outliers,
 )
-from gridrought.merging.places import Places, as_series, as_tiles, mean_of_present, where_present
+from gridrought.merging.places import Places, as_series, as_tiles, mean_of_present
 from gridrought.merging.products import MergeInput, Products, read_one, station_rows
+from gridrought.records.arrays import missing_with
 from gridrought.records.inputs import Data, pick
 from gridrought.records.quality import flags_by_step
 from gridrought.records.record import Record, read_record
@@ -140,7 +141,7 @@ def _settled_units(
         options = {"any_values": [variable.name], "max_missing": products.max_missing}
         record = read_record({variable.name: gauges}, steps.freq, **options)  # type: ignore[arg-type]
         stated, theirs = _on_steps(record, products, dim), mean_of_present(estimates, 0)
-    stated, theirs = where_present(stated, theirs), where_present(theirs, stated)
+    stated, theirs = missing_with(stated, theirs), missing_with(theirs, stated)
     theirs = mean_of_present(theirs, 1)
     candidates: tuple[str, ...] = _UNITS_OF_TEMPERATURES
     if variable.is_total:

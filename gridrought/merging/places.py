@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from gridrought.cube.grid import EARTH_RADIUS_KM, unit_vectors
 from gridrought.kernels import kriging, tiles
 from gridrought.kernels.simd import LANES
+from gridrought.records.arrays import ratio_or_nan
 
 _LONE_SPACING_KM = 100.0
 
@@ -121,9 +122,4 @@ def mean_of_present(values: np.ndarray, axis: int | None, weights: object = 1.0)
     """The weighted mean of the values that are not NaN; quietly NaN if there are none."""
     present = ~np.isnan(values)
     total = (present * weights).sum(axis)
-    return (np.where(present, values, 0) * weights).sum(axis) / np.where(total > 0, total, np.nan)
-
-
-def where_present(values: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """`values` with gaps wherever `other` has one."""
-    return np.where(np.isnan(other), np.nan, values)
+    return ratio_or_nan((np.where(present, values, 0) * weights).sum(axis), total)

@@ -14,8 +14,9 @@ from gridrought.errors import GridroughtWarning, InputError, OptionError, choose
 from gridrought.indices.standardized import spi
 from gridrought.merging.blend import Blend, GaugesAlone
 from gridrought.merging.network import GivenGauges, Network
-from gridrought.merging.places import as_series, as_tiles, mean_of_present, where_present
+from gridrought.merging.places import as_series, as_tiles, mean_of_present
 from gridrought.merging.selection import ProductSelection
+from gridrought.records.arrays import missing_with
 from gridrought.records.options import check_count, check_number
 from gridrought.records.periods import MIN_YEARS
 
@@ -111,7 +112,7 @@ def drought_scores(network: Network, estimate: np.ndarray) -> dict[str, float]:
     Both are fitted to the same pairs. Either is NaN where the record is too short for it.
     """
     observed = network.observed
-    pair = np.stack([where_present(estimate, observed), where_present(observed, estimate)])
+    pair = np.stack([missing_with(estimate, observed), missing_with(observed, estimate)])
     departures, season = pair.copy(), network.scaling.season
     for number in np.unique(season):
         steps = season == number
@@ -129,12 +130,12 @@ def drought_scores(network: Network, estimate: np.ndarray) -> dict[str, float]:
 
 def accuracy(network: Network, method: str, series: dict[str, np.ndarray]) -> dict[str, float]:
     """Headline scores as attributes, over the pairs that the method and the baselines share."""
-    shared = where_present(network.observed, np.sum(list(series.values()), axis=0))
+    shared = missing_with(network.observed, np.sum(list(series.values()), axis=0))
     found: dict[str, float] = {"left_out_n": int(np.isfinite(shared).sum())}
     for name, estimate in series.items():
         prefix = {method: "left_out", CIRCULAR: "circular"}.get(name, name)
         errors = scores(estimate, shared, axis=None, names=("mae", "rmse", "mbe", "r"))
         own = {score: float(value) for score, value in errors.items()}
-        own |= drought_scores(network, where_present(estimate, shared))
+        own |= drought_scores(network, missing_with(estimate, shared))
         found |= {f"{prefix}_{k}": value for k, value in own.items() if not np.isnan(value)}
     return found

@@ -14,13 +14,14 @@ from gridrought.errors import InputError, OptionError, UnitsError, advice, liste
 from gridrought.indices.normals import SAMPLE_CELLS, check_series
 from gridrought.merging import saved
 from gridrought.merging.network import GaugeReadings
-from gridrought.merging.places import as_tiles, mean_of_present, where_present
+from gridrought.merging.places import as_tiles, mean_of_present
 from gridrought.merging.products import Products
 from gridrought.merging.recent import RecentReadings
 from gridrought.monitor.joining import join_steps, labels_of, load_if_small, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
 from gridrought.monitor.recipe import StoreRecipe, is_files
 from gridrought.monitor.search import from_day, marked_preliminary, search_start
+from gridrought.records.arrays import missing_with
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data, as_xarray, pick
 from gridrought.records.step_status import (
@@ -132,7 +133,7 @@ def _check_agreement(
     for row, (cleaner, tiles, normals) in enumerate(inputs.values()):
         with uncounted():
             values, usual = cleaner(tiles), normals[:, 0, steps.month - 1]
-        for side, part in enumerate([where_present(values, usual), where_present(usual, values)]):
+        for side, part in enumerate([missing_with(values, usual), missing_with(usual, values)]):
             means[side, row] = mean_of_present(np.hstack(list(part)), 1)
     shares = means[0] / means[1].clip(1e-9)
     for row, name in enumerate(inputs):

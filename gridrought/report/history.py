@@ -9,9 +9,9 @@ import xarray as xr
 import gridrought as gd
 from gridrought.cube.tally import uncounted
 from gridrought.cube.threads import in_threads
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.steps import Steps
 from gridrought.report.present import drought_classes
-from gridrought.report.region import ratio
 from gridrought.report.subject import Subject
 
 WIDESPREAD = 0.25  # of the region; by chance, an SPI has 16 % in drought on average
@@ -105,7 +105,7 @@ class History:
         if (status := subject.status(scale)) is not None:
             weights = subject.region.own_weights
             possible = np.array([weights.sum(where=codes == 0) for codes in status])[seasons]
-        shares = ratio(assessed, possible)
+        shares = ratio_or_nan(assessed, possible)
         lately = shares[shares > 0][-12:]
         enough = np.median(lately) / 2 if len(lately) else np.inf
         usable = np.flatnonzero((shares >= enough) | (possible == 0))
@@ -133,7 +133,9 @@ class History:
 
     def shares(self, scale: int) -> np.ndarray:
         """By step of the `timeline`: in the driest class, in the driest two, and so on."""
-        return self._on_timeline(ratio(self.reached[scale][:, :-1], self.reached[scale][:, -1:]))
+        return self._on_timeline(
+            ratio_or_nan(self.reached[scale][:, :-1], self.reached[scale][:, -1:])
+        )
 
     def values(self, scale: int) -> np.ndarray:
         """The index of a region that is one place, by step of the `timeline`."""

@@ -12,8 +12,8 @@ import xarray as xr
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.tally import uncounted
 from gridrought.indices.classes import Scheme
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.missing import without_codes
-from gridrought.report.region import ratio
 from gridrought.report.subject import Subject
 
 _LEAST_PAIRS = 10
@@ -32,7 +32,7 @@ def _chances(before: np.ndarray, after: np.ndarray, now: np.ndarray, limit: floa
     slope = (total(x * y) / spread).clip(0)  # a dry spell that brings a wet one is mere chance
     scatter = total((y - slope * x) ** 2) / (pairs - 2)
     variance = scatter * (1 + 1 / pairs + (now - x0) ** 2 / spread)
-    return ndtr(ratio(limit - y0 - slope * (now - x0), np.sqrt(variance)))
+    return ndtr(ratio_or_nan(limit - y0 - slope * (now - x0), np.sqrt(variance)))
 
 
 def _outlook_tiles(
@@ -48,7 +48,7 @@ def _outlook_tiles(
     index, limit = np.full((n_tiles, len(seasons), lanes), np.nan), sign * scheme.threshold
     index[:, position] = sign * raw["index"]
     is_dry = np.where(np.isnan(index), np.nan, index < limit if scheme.strict else index <= limit)
-    usual = ratio(np.nansum(is_dry, axis=1), np.isfinite(is_dry).sum(axis=1))[:, None]
+    usual = ratio_or_nan(np.nansum(is_dry, axis=1), np.isfinite(is_dry).sum(axis=1))[:, None]
     found: dict[str, list[np.ndarray]] = {
         "drought_probability": [],
         "brier": [],
@@ -69,7 +69,7 @@ def _outlook_tiles(
         is_scored = ~np.isnan(tried + is_dry)
         for name, said in {"brier": tried, "baseline_brier": usual}.items():
             errors = np.sum((said - is_dry) ** 2, axis=1, where=is_scored)
-            found[name].append(ratio(errors, is_scored.sum(axis=1)))
+            found[name].append(ratio_or_nan(errors, is_scored.sum(axis=1)))
     return {name: np.stack(parts, axis=1) for name, parts in found.items()}
 
 

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from gridrought.indices.classes import Scheme
 from gridrought.kernels.status import Status
-from gridrought.report.region import ReportedRegion, ratio
+from gridrought.records.arrays import ratio_or_nan
+from gridrought.report.region import ReportedRegion
 from gridrought.report.subject import Subject
 
 
@@ -62,12 +63,12 @@ class State:
 
     @cached_property
     def assessed(self) -> np.ndarray:
-        return ratio(self.weights.sum(axis=1), self.region.sizes)
+        return ratio_or_nan(self.weights.sum(axis=1), self.region.sizes)
 
     @cached_property
     def shares(self) -> np.ndarray:
         """Of what is assessed."""
-        return ratio(self.weights, self.weights.sum(axis=1, keepdims=True))
+        return ratio_or_nan(self.weights, self.weights.sum(axis=1, keepdims=True))
 
     @cached_property
     def in_drought(self) -> np.ndarray:

@@ -9,8 +9,8 @@ import xarray as xr
 
 from gridrought.cube.tally import judged_now, uncounted
 from gridrought.errors import UnitsError, warn
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.steps import Steps
-from gridrought.report.region import ratio
 from gridrought.report.stored_rain import window_rain
 from gridrought.report.subject import Subject
 
@@ -35,7 +35,7 @@ class Rain:
     def of_normal(self) -> np.ndarray:
         """NaN where the normal is too small for a percentage to mean much."""
         least = 1 if self.is_in_mm else 0
-        return ratio(self.fallen, np.where(self.normal >= least, self.normal, 0))
+        return ratio_or_nan(self.fallen, np.where(self.normal >= least, self.normal, 0))
 
     @property
     def is_dry_season(self) -> bool:
@@ -50,7 +50,7 @@ def _totals(
 ) -> dict[str, np.ndarray]:
     values = cleaner(raw["pr"])
     by_season = (values[:, rows] for rows in seasons)
-    normals = [ratio(np.nansum(v, axis=1), np.isfinite(v).sum(axis=1)) for v in by_season]
+    normals = [ratio_or_nan(np.nansum(v, axis=1), np.isfinite(v).sum(axis=1)) for v in by_season]
     return {"fallen": values[:, window].sum(axis=1), "normals": np.stack(normals, axis=1)}
 
 

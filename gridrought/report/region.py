@@ -13,6 +13,7 @@ from scipy import sparse
 from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import uncounted
 from gridrought.errors import InputError, listed
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.spatial.zones import (
     Raster,
     Zones,
@@ -67,11 +68,11 @@ class ReportedRegion:
     def mean(self, values: np.ndarray) -> np.ndarray:
         """For each row, over the cells that have a value."""
         is_known = ~np.isnan(values)
-        return ratio(self.weights @ np.where(is_known, values, 0), self.weights @ is_known)
+        return ratio_or_nan(self.weights @ np.where(is_known, values, 0), self.weights @ is_known)
 
     def share(self, mask: np.ndarray) -> np.ndarray:
         """For each row, of its whole size."""
-        return ratio(self.weights @ mask, self.sizes)
+        return ratio_or_nan(self.weights @ mask, self.sizes)
 
     def select(self, data: OnCells, what: str = "the data") -> OnCells:
         """`data` on the region's cells, of which it must have all."""
@@ -97,10 +98,6 @@ class ReportedRegion:
         whole = self.weights[[0]].multiply(has_data)
         weights = sparse.vstack([whole, self.weights[1:]], "csr")
         return replace(self, weights=weights, sizes=np.r_[whole.sum(), self.sizes[1:]])
-
-
-def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return part / np.where(whole > 0, whole, np.nan)
 
 
 def _station_names(cells: xr.DataArray) -> list[str]:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gridrought.report.region import ReportedRegion, ratio
+from gridrought.records.arrays import ratio_or_nan
+from gridrought.report.region import ReportedRegion
 
 REGION_CELLS, PLACE_CELLS = 2000, 200  # more would hardly change a mean of their scores
 # Options of the forecast that join cells, or may bring maps of their own.
@@ -60,7 +61,7 @@ def skill_of(region: ReportedRegion, backtest: xr.Dataset | None, lead: int) -> 
     weights = region.flat(scores["sample_weight"]) if "sample_weight" in scores else 1
     own, usual = (weights * region.flat(scores[name]) for name in ("brier", "baseline_brier"))
     own, usual = (region.mean(np.where(np.isnan(own + usual), np.nan, x)) for x in (own, usual))
-    return 1 - ratio(own, usual)
+    return 1 - ratio_or_nan(own, usual)
 
 
 def sampled_cells(backtest: xr.Dataset | None) -> int | None:

@@ -15,6 +15,15 @@ def missing_with(values: npt.ArrayLike, other: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(other), other, values)
 
 
+def ratio_or_nan(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Missing where `whole` is not above zero.
+
+    >>> ratio_or_nan(np.array([1, 1]), np.array([4, 0])).tolist()
+    [0.25, nan]
+    """
+    return part / np.where(whole > 0, whole, np.nan)
+
+
 def quantiles(samples: np.ndarray, shares: Sequence[float], weibull: bool = False) -> np.ndarray:
     """Along the last axis, which `shares` replace. `np.nanquantile` goes row by row.
 
