@@ -94,6 +94,11 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
+def span(first: str, last: str) -> str:
+    """Two dates for a message, or one if they are the same."""
+    return first if first == last else f"{first} to {last}"
+
+
 def suggestion(value: object, allowed: Iterable[object]) -> str:
     """The sentence that follows a wrong name: the nearest match and all that are allowed."""
     names = [str(name) for name in allowed]

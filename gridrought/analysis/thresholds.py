@@ -37,7 +37,7 @@ def known_scheme(index: xr.DataArray, scheme: SchemeLike | None = None) -> Schem
 
 def dry_sign(scheme: Scheme | None) -> float:
     """The factor that makes an index low when it is dry."""
-    return -1.0 if scheme is not None and scheme.dry_is_high else 1.0
+    return 1.0 if scheme is None else float(scheme.sign)
 
 
 def drought_threshold(

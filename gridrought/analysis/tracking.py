@@ -17,7 +17,7 @@ from gridrought.analysis.thresholds import (
     dry_sign,
     known_scheme,
 )
-from gridrought.cube.grid import EARTH_RADIUS_KM, Grid, crs_name, grid_of, unit_vectors
+from gridrought.cube.grid import EARTH_RADIUS_KM, Grid, crs_name, degrees_of, grid_of, unit_vectors
 from gridrought.cube.progress import shows_progress
 from gridrought.errors import InputError
 from gridrought.indices.classes import Scheme, SchemeLike, Screen
@@ -73,10 +73,9 @@ def _grouped(patches: Patches, follows: np.ndarray, min_overlap: float) -> pd.Da
 
 
 def _position(vectors: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    x, y, z = vectors.T
+    lat, lon = degrees_of(vectors)
     west = 0 if grid.lon.max() > 180 else -180
-    lon = (np.degrees(np.arctan2(y, x)) - west) % 360 + west
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), lon
+    return lat, (lon - west) % 360 + west
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:

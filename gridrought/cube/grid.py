@@ -237,3 +237,9 @@ def _from_crs(data: xr.DataArray | xr.Dataset) -> tuple[xr.DataArray, xr.DataArr
     to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
     lon, lat = to_degrees.transform(x.values * factor, y.values * factor)
     return y.copy(data=lat).rename("lat"), y.copy(data=lon).rename("lon")
+
+
+def degrees_of(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Latitude and longitude of vectors of any length: the inverse of `unit_vectors`."""
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))

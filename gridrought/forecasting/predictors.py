@@ -25,8 +25,8 @@ Predictors: TypeAlias = (
 
 def _in_file(path: str) -> list[tuple[Hashable, pd.Series | xr.DataArray]]:
     from gridrought.io.results import open_result
+    from gridrought.io.tables import is_table
     from gridrought.io.tables.covariates import read_covariates
-    from gridrought.io.tables.gauges import is_table
 
     if is_table(path):
         return list(read_covariates(path).items())

@@ -74,6 +74,11 @@ class Scheme:
         """The index values between consecutive `names`."""
         return [*reversed(self.dry.values()), *self.wet.values()]
 
+    @property
+    def sign(self) -> int:
+        """The factor that makes the index low when it is dry."""
+        return -1 if self.dry_is_high else 1
+
     def in_percent(self) -> "Scheme":
         """The same classes for an index of 0 to 100."""
         dry, wet = ({k: round(100 * v, 9) for k, v in x.items()} for x in (self.dry, self.wet))

@@ -210,7 +210,7 @@ def confidence(
     classes = scheme_of(xr.DataArray(0.0, attrs=index.attrs), scheme or index.scheme)
     if classes.top is not None:
         raise OptionError(f"scheme={scheme!r} is not for a normal score. Use 'mckee' or 'usdm'.")
-    limits = sorted((-x if classes.dry_is_high else x for x in classes.limits), reverse=True)
+    limits = sorted((classes.sign * x for x in classes.limits), reverse=True)
     first, last = pipeline.calibration
     years = None if steps.year[0] <= first and last <= steps.year[-1] else last - first + 1
     members = int(params.attrs.get("pool_size", 1))

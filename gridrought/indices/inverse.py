@@ -15,7 +15,7 @@ from gridrought.indices.standardizing import WIDEST_CLIP, Standardized
 from gridrought.kernels.status import Status
 from gridrought.records.inputs import public
 from gridrought.records.missing import without_codes
-from gridrought.records.provenance import provenance
+from gridrought.records.provenance import provenance, scales_of
 from gridrought.records.timeaxis import dated_dims, read_time
 
 # Totals are sought as _UNIT * sinh(u), which is as fine for a soil's 0.3 as for a river's 1e9.
@@ -144,10 +144,9 @@ def inverse(
 
 
 def _at_scale(fitted: xr.Dataset, scale: xr.DataArray | int) -> xr.Dataset:
-    has = fitted["scale"].values if "scale" in fitted.coords else fitted.attrs["scale"]
-    if not np.isin(scale, has).all():
+    if not np.isin(scale, scales_of(fitted)).all():
         raise InputError(
             f"The values are of scale {np.ravel(scale).tolist()}, and the parameters of scale "
-            f"{np.ravel(has).tolist()}. Give the fit that made them."
+            f"{scales_of(fitted)}. Give the fit that made them."
         )
     return fitted.sel(scale=scale) if "scale" in fitted.dims else fitted

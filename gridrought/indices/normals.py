@@ -20,7 +20,7 @@ import xarray as xr
 from gridrought.cube.batches import Compute
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.tally import gather, uncounted
-from gridrought.errors import UnitsError, advice
+from gridrought.errors import UnitsError, advice, span
 from gridrought.indices.pipeline import Pipeline, normal_names
 from gridrought.kernels.normals import (
     CELLS,
@@ -83,7 +83,7 @@ class _Departure:
     def _described(self, runs: np.ndarray, where: np.ndarray, length: int = 1) -> str:
         """The last of the runs `where` something is wrong, in words."""
         at = np.flatnonzero(where)[-1]
-        when = " to ".join(dict.fromkeys(map(self.steps.label, [at, at + length - 1])))
+        when = span(self.steps.label(at), self.steps.label(at + length - 1))
         value, normal = runs[[VALUE, NORMAL], at] / runs[CELLS, at]
         window = f" over {self.scale} steps" if self.scale > 1 else ""
         return (

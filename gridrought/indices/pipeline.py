@@ -211,7 +211,7 @@ class Pipeline:
 
     def calibrating(self, sample: Sample) -> Sample:
         """`sample` without the seasons that a period of part years leaves out of its years."""
-        if len(self.period.first or ()) == len(self.period.last or ()) == 1:
+        if self.period.is_of_years:
             return sample
         is_out = np.zeros((self.seasons.count, len(self.seasons.years), 1), bool)
         is_out.flat[self.seasons.slot] = ~self.is_calibrating

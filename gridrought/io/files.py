@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import xarray as xr
@@ -15,12 +15,18 @@ from gridrought.io.tables import is_table
 from gridrought.records.inputs import pick
 from gridrought.records.options import Scale
 from gridrought.records.periods import PeriodLike, within
+from gridrought.records.provenance import scales_of
 from gridrought.records.timeaxis import Data, time_dim
 from gridrought.signatures import Option, signature_of
 
 Files: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 # For each input that is needed, the variables that can serve.
 Needs: TypeAlias = Sequence[Sequence[str]]
+
+
+def is_files(data: object) -> TypeGuard[Files]:
+    """Whether `data` has yet to be read."""
+    return isinstance(data, str | os.PathLike | list | tuple)
 
 
 def file_names(files: Files) -> list[str]:
@@ -121,10 +127,7 @@ def select_stored(result: Data, period: PeriodLike | None, scale: Scale | None) 
         result = result.isel({time_dim(result): [-1]}) if is_last else within(result, period)
     if scale is None:
         return result
-    stated = (
-        result.coords["scale"].values if "scale" in result.coords else result.attrs.get("scale")
-    )
-    known = [] if stated is None else np.ravel(stated).tolist()
+    known = scales_of(result)
     if not set(np.ravel(scale).tolist()) <= set(known):
         raise OptionError(
             f"scale={scale!r} is not in the data, which has {listed(known) or 'none'}."

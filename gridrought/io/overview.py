@@ -6,6 +6,7 @@ import dask
 import numpy as np
 import xarray as xr
 
+from gridrought.errors import span
 from gridrought.records.steps import Steps
 from gridrought.records.timeaxis import read_time
 from gridrought.records.variables import UNLIMITED, VARIABLES, Variable
@@ -41,7 +42,7 @@ def spans(steps: Steps, positions: np.ndarray) -> list[tuple[str, str]]:
 
 def _in_words(steps: Steps, positions: np.ndarray) -> list[str]:
     """Those spans as text: '2022-09 to 2024-02'."""
-    return [" to ".join(dict.fromkeys(ends)) for ends in spans(steps, positions)]
+    return [span(*ends) for ends in spans(steps, positions)]
 
 
 def period_and_gaps(data: xr.Dataset, freq: str) -> tuple[str, list[str]]:

@@ -12,6 +12,7 @@ from gridrought.cube.grid import grid_of
 from gridrought.cube.tally import count, judged_now, uncounted
 from gridrought.errors import InputError, OptionError, UnitsError, advice, listed
 from gridrought.indices.normals import SAMPLE_CELLS, check_series
+from gridrought.io.files import is_files
 from gridrought.merging import saved
 from gridrought.merging.network import GaugeReadings
 from gridrought.merging.places import as_tiles, mean_of_present
@@ -19,7 +20,7 @@ from gridrought.merging.products import Products
 from gridrought.merging.recent import RecentReadings
 from gridrought.monitor.joining import join_steps, labels_of, load_if_small, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
-from gridrought.monitor.recipe import StoreRecipe, is_files
+from gridrought.monitor.recipe import StoreRecipe
 from gridrought.monitor.search import from_day, marked_preliminary, search_start
 from gridrought.records.arrays import missing_with
 from gridrought.records.cleaning import Cleaner

@@ -8,7 +8,7 @@ from typing import Any
 
 import xarray as xr
 
-from gridrought.errors import advice, listed
+from gridrought.errors import advice, listed, span
 from gridrought.monitor.recipe import StoreRecipe
 
 Labels = tuple[str, ...]
@@ -35,7 +35,7 @@ class Request:
 
 
 def _span(labels: Sequence[str]) -> str:
-    return " to ".join(dict.fromkeys([labels[0], labels[-1]]))
+    return span(labels[0], labels[-1])
 
 
 @dataclass(frozen=True)

@@ -70,11 +70,6 @@ class StoreRecipe:
         return {RECIPE_ATTR: json.dumps({"version": RECIPE_VERSION} | dataclasses.asdict(self))}
 
 
-def is_files(data: object) -> bool:
-    """Whether `data` has yet to be read, as a recipe says."""
-    return isinstance(data, str | os.PathLike | list | tuple)
-
-
 def is_merge(store: xr.Dataset) -> bool:
     return "gridrought_merge_version" in store.attrs
 

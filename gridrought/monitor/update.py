@@ -23,7 +23,7 @@ from gridrought.errors import (
     warn,
 )
 from gridrought.indices.fitting import saved_index, transform
-from gridrought.io.files import Files
+from gridrought.io.files import Files, is_files
 from gridrought.io.results import open_result
 from gridrought.io.writing.keeping import keep_additions
 from gridrought.io.writing.layout import Earlier
@@ -39,7 +39,7 @@ from gridrought.monitor.index_store import (
 )
 from gridrought.monitor.joining import is_small, labels_of, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
-from gridrought.monitor.recipe import StoreRecipe, is_files, is_merge
+from gridrought.monitor.recipe import StoreRecipe, is_merge
 from gridrought.records.inputs import Data, as_xarray
 from gridrought.records.options import check_count
 from gridrought.records.periods import PeriodLike

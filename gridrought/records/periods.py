@@ -51,10 +51,10 @@ class Period:
     last: Date | None = None
 
     def __str__(self) -> str:
-        return ("-" if self._is_of_years else "/").join(map(_spelled, [self.first, self.last]))
+        return ("-" if self.is_of_years else "/").join(map(_spelled, [self.first, self.last]))
 
     @property
-    def _is_of_years(self) -> bool:
+    def is_of_years(self) -> bool:
         return len(self.first or ()) == len(self.last or ()) == 1
 
     @property
@@ -76,7 +76,7 @@ class Period:
 
     def holds(self, steps: Steps) -> np.ndarray:
         """Which of `steps` have a day in the period."""
-        if self._is_of_years:
+        if self.is_of_years:
             return (steps.year >= self.years[0]) & (steps.year <= self.years[1])
         start, stop = self.days(steps.calendar)
         return (steps.first_day + steps.days > start) & (steps.first_day < stop)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from gridrought import __version__
@@ -73,3 +74,9 @@ def refuse_foresight(
                 f"{first_held} on, so it knows the future. Make it again with {fix}"
                 + (f", or {otherwise}." if otherwise else ".")
             )
+
+
+def scales_of(result: xr.DataArray | xr.Dataset) -> list[int]:
+    """The scales of an index or of what was made from it: a coordinate, or else an attribute."""
+    stated = result.coords["scale"] if "scale" in result.coords else result.attrs.get("scale", [])
+    return np.ravel(stated).tolist()

@@ -96,8 +96,8 @@ def needs_its_bounds(stamp: float, start: float, end: float, calendar: str) -> b
     return start < stamp and (stamp == end or end - start > 1.5)
 
 
-def _holds_dates(coordinate: xr.Variable) -> bool:
-    if coordinate.dtype.kind == "O" and coordinate.size:
+def holds_dates(coordinate: xr.Variable) -> bool:
+    if coordinate.dtype.kind == "O" and coordinate.chunks is None and coordinate.size:
         return isinstance(coordinate.values.flat[0], cftime.datetime | pd.Period)
     return coordinate.dtype.kind == "M"
 
@@ -105,7 +105,7 @@ def _holds_dates(coordinate: xr.Variable) -> bool:
 def dated_dims(data: xr.DataArray | xr.Dataset) -> list[Hashable]:
     """The dimensions whose coordinates hold dates."""
     coordinates = data.coords.variables
-    return [dim for dim in data.dims if dim in coordinates and _holds_dates(coordinates[dim])]
+    return [dim for dim in data.dims if dim in coordinates and holds_dates(coordinates[dim])]
 
 
 def time_dim(data: xr.DataArray | xr.Dataset) -> Hashable:
@@ -118,7 +118,7 @@ def time_dim(data: xr.DataArray | xr.Dataset) -> Hashable:
         fix = "Rename the one to follow to 'time'."
     else:
         for name, coordinate in coordinates.items():
-            if coordinate.ndim < 2 and _holds_dates(coordinate):
+            if coordinate.ndim < 2 and holds_dates(coordinate):
                 swap = dict.fromkeys(coordinate.dims, name)
                 fix = f"Use .swap_dims({swap})." if swap else f"Use .expand_dims({name!r})."
     raise InputError(
@@ -176,7 +176,7 @@ def within_bounds(data: xr.Dataset) -> xr.Dataset:
         if name not in data.variables or not time.size:
             continue
         bounds = data.variables[name].to_base_variable()
-        if bounds.ndim != 2 or bounds.size != 2 * time.size or not _holds_dates(bounds):
+        if bounds.ndim != 2 or bounds.size != 2 * time.size or not holds_dates(bounds):
             continue
         edges = bounds.transpose(dim, ...).values
         stamps = _starts(edges) if _is_misleading(time.values, edges) else time.values

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.bridge import Output, Tiles
+from gridrought.indices.definition import parameter
 from gridrought.indices.seasons import Sample
 from gridrought.kernels.lmoments import sample_lmoments
 from gridrought.kernels.status import Status
@@ -16,7 +17,7 @@ from gridrought.kernels.status import Status
 RATIOS = ("t", "t3", "t4", "t5")
 _BLOCK_SITES = 4096
 MOMENT_OUTPUTS = {
-    name: Output(dtype="float64", attrs={"long_name": meaning})
+    name: parameter(meaning)
     for name, meaning in {
         "site_mean": "Mean of the wet totals",
         "t": "L-CV",

@@ -52,7 +52,7 @@ def trend_of(history: History) -> RegionTrend | None:
     except InputError as error:
         warn(f"The bulletin goes without its trend. {error}")
         return None
-    wetting = np.sign(region.flat(found["z"])) * (-1 if subject.scheme.dry_is_high else 1)
+    wetting = np.sign(region.flat(found["z"])) * subject.scheme.sign
     signs = wetting * (region.flat(found["significant"]) > 0)
     if np.isnan(signs).all():
         return None

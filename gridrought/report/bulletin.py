@@ -11,7 +11,7 @@ import xarray as xr
 from gridrought.cube.grid import find_lat_lon
 from gridrought.cube.progress import shows_progress
 from gridrought.errors import InputError, OptionError, advice, listed
-from gridrought.io.files import Files, file_names, open_stored_index, refuse_replacing
+from gridrought.io.files import Files, file_names, is_files, open_stored_index, refuse_replacing
 from gridrought.io.workspace import workspace
 from gridrought.io.writing.write import check_file, check_target, write, write_file
 from gridrought.records.inputs import Data, public
@@ -21,7 +21,7 @@ from gridrought.report.findings import findings_of
 from gridrought.report.outlook import OutlookRequest, check_outlook_options
 from gridrought.report.page import Page
 from gridrought.report.region import ReportedRegion, region_of
-from gridrought.report.subject import as_dataset, cells_of, from_store, is_files, stored_indices
+from gridrought.report.subject import as_dataset, cells_of, from_store, stored_indices
 from gridrought.report.table import table_of
 from gridrought.spatial.zones import Zones
 

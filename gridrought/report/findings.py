@@ -66,7 +66,7 @@ class Findings:
     @property
     def driest_first(self) -> list[int]:
         """The rows of the places."""
-        state, sign = self.states[0], -1 if self.subject.scheme.dry_is_high else 1
+        state, sign = self.states[0], self.subject.scheme.sign
         keys = sign * state.mean, -state.in_drought.round(6), state.typical, state.typical < 0
         return [int(row) for row in np.lexsort(keys) if row]
 

@@ -23,6 +23,7 @@ from gridrought.errors import (
 from gridrought.kernels.status import Status
 from gridrought.records.options import check_list
 from gridrought.records.periods import Period, read_period, within
+from gridrought.records.provenance import scales_of
 from gridrought.records.steps import Steps, steps_of_years
 from gridrought.report.history import History
 from gridrought.report.present import State, is_too_dry
@@ -145,11 +146,10 @@ def _steps_ahead(steps: Steps, leads: list[int]) -> Steps:
 def _by_lead(result: xr.Dataset, subject: Subject, what: str) -> xr.Dataset:
     """A result at the leading scale, with a `lead` dimension. One of another index is refused."""
     scale = subject.scales[0]
-    have = np.ravel(result["scale"] if "scale" in result.coords else result.attrs.get("scale", []))
     if (
         "lead" not in result.coords
         or result.attrs.get("index") != subject.attrs["index"]
-        or scale not in have
+        or scale not in scales_of(result)
     ):
         raise InputError(
             f"The {what} is not one of {subject.label(scale)}. Make it for that index."

@@ -44,7 +44,7 @@ def _outlook_tiles(
     raw: Tiles,
 ) -> Tiles:
     """The test issues an outlook at each step from `trained` on, fitted to the steps before it."""
-    sign, (n_tiles, _, lanes) = -1 if scheme.dry_is_high else 1, raw["index"].shape
+    sign, (n_tiles, _, lanes) = scheme.sign, raw["index"].shape
     index, limit = np.full((n_tiles, len(seasons), lanes), np.nan), sign * scheme.threshold
     index[:, position] = sign * raw["index"]
     is_dry = np.where(np.isnan(index), np.nan, index < limit if scheme.strict else index <= limit)

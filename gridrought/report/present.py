@@ -20,8 +20,9 @@ def is_too_dry(status: np.ndarray) -> np.ndarray:
 
 def drought_classes(scheme: Scheme) -> int:
     """How many classes, from the driest on, count as drought."""
-    sign = -1 if scheme.dry_is_high else 1
-    return sum(sign * limit <= sign * scheme.threshold for limit in scheme.dry.values())
+    return sum(
+        scheme.sign * limit <= scheme.sign * scheme.threshold for limit in scheme.dry.values()
+    )
 
 
 def _by_class(weights: sparse.csr_array, codes: np.ndarray, count: int) -> np.ndarray:

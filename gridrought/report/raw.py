@@ -12,7 +12,7 @@ from gridrought.cube.tally import judged_now, uncounted
 from gridrought.errors import InputError, OptionError, advice
 from gridrought.indices.fitting import fit_transform, saved_index
 from gridrought.indices.inputs import open_inputs, split_options, uses_pet, variables_used, with_pet
-from gridrought.io.files import Files
+from gridrought.io.files import Files, is_files
 from gridrought.io.workspace import Workspace
 from gridrought.records.inputs import Data
 from gridrought.records.options import plain
@@ -22,7 +22,6 @@ from gridrought.report.subject import (
     Subject,
     as_dataset,
     cells_of,
-    is_files,
     stored_indices,
     with_classes,
 )

@@ -9,7 +9,7 @@ import gridrought as gd
 from gridrought.cube.tally import uncounted
 from gridrought.kernels.status import Status
 from gridrought.monitor.recipe import StoreRecipe
-from gridrought.records.provenance import FITTED_THROUGH
+from gridrought.records.provenance import FITTED_THROUGH, scales_of
 from gridrought.records.step_status import numbered
 from gridrought.records.steps import Steps
 from gridrought.report.subject import Subject
@@ -32,9 +32,7 @@ def _parameters(subject: Subject, scale: int) -> xr.Dataset | None:
     if subject.attrs["index"] != "spi" or not {"recent_pr", "status"} <= store.keys():
         return None
     params = store.drop_dims([subject.dim, _RECENT])
-    if scale not in np.ravel(
-        params["scale"] if "scale" in params.coords else params.attrs["scale"]
-    ):
+    if scale not in scales_of(params):
         return None
     return params.sel(scale=[scale]) if "scale" in params.dims else params
 

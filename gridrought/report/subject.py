@@ -1,21 +1,20 @@
 """The index that a bulletin shows, and how parts of it are read."""
 
 import itertools
-import os
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from gridrought.errors import InputError, OptionError, choose, listed
 from gridrought.indices.classes import Scheme, Screen, scheme_of
-from gridrought.io.files import Files
 from gridrought.kernels.status import Status
 from gridrought.records.options import Scale, plain
 from gridrought.records.periods import Period, read_period
+from gridrought.records.provenance import scales_of
 from gridrought.records.steps import Steps
 from gridrought.records.timeaxis import dated_dims, read_time, time_dim
 from gridrought.records.variables import VARIABLES
@@ -38,10 +37,6 @@ def as_dataset(data: object, name: str) -> xr.Dataset:
     )
     dataset.encoding["sources"] = [data.encoding["source"]] if "source" in data.encoding else []
     return dataset
-
-
-def is_files(data: object) -> TypeGuard[Files]:
-    return isinstance(data, str | os.PathLike | list | tuple)
 
 
 def stored_indices(data: xr.Dataset) -> list[Hashable]:
@@ -217,8 +212,7 @@ def from_store(
 ) -> Subject:
     """Nothing is read yet."""
     index, dim = store[variable], time_dim(store[variable])
-    stated = index["scale"].values if "scale" in index.coords else index.attrs.get("scale", 1)
-    have = np.ravel(stated).tolist()
+    have = scales_of(index) or [1]
     usual = [n for n in SCALES if n in have] if SCALES[0] in have else have[:2]
     asked = usual if scale is None else np.ravel(plain(scale)).tolist()
     scales = [choose("scale", one, have) for one in dict.fromkeys(asked)]

@@ -66,12 +66,6 @@ def bilinear_weights(grid: Grid, lat: np.ndarray, lon: np.ndarray) -> "csr_array
     return _matrix(cells.reshape(-1, 4), weights.reshape(-1, 4), grid.size)
 
 
-def degrees_of(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Latitude and longitude of vectors of any length: the inverse of `unit_vectors`."""
-    x, y, z = np.moveaxis(vectors, -1, 0)
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
-
-
 def _snapped(position: np.ndarray) -> np.ndarray:
     """Rounding in stored coordinates must not move a place off a centre or across an edge."""
     half = np.rint(2 * position) / 2

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gridrought.cube.grid import Grid
+from gridrought.cube.grid import Grid, degrees_of
 from gridrought.errors import InputError, import_extra
-from gridrought.spatial.locate import degrees_of
 
 if TYPE_CHECKING:
     from shapely import Geometry

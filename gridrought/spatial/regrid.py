@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.axes import CELL_TOLERANCE, Axis
-from gridrought.cube.grid import EARTH_RADIUS_KM, Data, Grid, crs_name, grid_of
+from gridrought.cube.grid import EARTH_RADIUS_KM, Data, Grid, crs_name, degrees_of, grid_of
 from gridrought.errors import InputError, OptionError, choose
 from gridrought.records.inputs import public
 from gridrought.records.units import find_conversion
-from gridrought.spatial.locate import bilinear_weights, containing_cell, degrees_of, nearest_weights
+from gridrought.spatial.locate import bilinear_weights, containing_cell, nearest_weights
 from gridrought.spatial.remap import NewCells, Weights, is_class, remap
 
 if TYPE_CHECKING:

@@ -264,10 +264,11 @@ def open_ensemble(
 def _describe_leakage(audit: Any) -> str:
     import numpy as np
 
+    from gridrought.records.provenance import scales_of
+
     overall = audit[[name for name in audit if name.startswith("overall_")]].compute()
-    scales = np.ravel(audit["scale"] if "scale" in audit.coords else audit.attrs["scale"])
     lines = ["Fitted on {all_years} in place of {training_years}:".format_map(audit.attrs)]
-    for place, scale in enumerate(scales):
+    for place, scale in enumerate(scales_of(audit)):
         own = {name: np.ravel(values)[place] for name, values in overall.items()}
         lines.append(f"  scale {scale:>3}: mean absolute deviation {own['overall_mad']:.3f}")
         if "overall_changed" in own:

@@ -16,7 +16,7 @@ from gridrought.cube.grid import WGS84, find_lat_lon
 from gridrought.errors import InputError
 from gridrought.records.inputs import as_xarray
 from gridrought.records.provenance import FITTED_THROUGH, provenance
-from gridrought.records.timeaxis import plain_dates
+from gridrought.records.timeaxis import holds_dates, plain_dates
 
 Result: TypeAlias = xr.DataArray | xr.Dataset | xr.DataTree | pd.DataFrame | pd.Series
 # The groups of a file by the start of their variables' paths: "" for the root, else as "a/b/".
@@ -43,12 +43,6 @@ def plain_attribute(value: Any) -> Any:
     if isinstance(value, Mapping | list | tuple | np.ndarray):
         return json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
     return str(value)
-
-
-def holds_dates(variable: xr.Variable) -> bool:
-    if variable.dtype.kind == "O" and variable.chunks is None and variable.size:
-        return hasattr(variable.values.flat[0], "calendar")
-    return variable.dtype.kind == "M"
 
 
 def _time_encoding(variable: xr.Variable) -> dict[str, Any]:

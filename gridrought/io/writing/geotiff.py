@@ -20,8 +20,8 @@ from gridrought.cube.turn import whole_maps
 from gridrought.errors import InputError, listed
 from gridrought.io.writing import cog
 from gridrought.io.writing.computing import store_chunks
-from gridrought.io.writing.conventions import holds_dates
 from gridrought.records.flags import colours_of, flags_of
+from gridrought.records.timeaxis import holds_dates
 
 MAX_BANDS = 10_000  # GDAL takes long to open more
 

@@ -12,7 +12,8 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.loading import lazy_blocks
-from gridrought.io.writing.conventions import Groups, holds_dates
+from gridrought.io.writing.conventions import Groups
+from gridrought.records.timeaxis import holds_dates
 
 _TILE_CELLS = 2**14
 _BLOCK_BYTES = 2**25
