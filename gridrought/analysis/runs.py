@@ -27,10 +27,11 @@ from gridrought.indices.classes import Scheme, SchemeLike, Screen
 from gridrought.kernels import runs, tiles
 from gridrought.kernels.simd import LANES
 from gridrought.records.arrays import missing_with
+from gridrought.records.cell_methods import time_method
 from gridrought.records.inputs import Data
 from gridrought.records.options import check_count, check_number, plain
 from gridrought.records.periods import PeriodLike
-from gridrought.records.record import Record, time_method
+from gridrought.records.record import Record
 
 RULES, SIDES, SEQUENT_PEAK = ("threshold", "mckee"), ("dry", "wet"), "sequent-peak"
 _THREE_MONTHS = {"day": 90, "pentad": 18, "week": 13, "dekad": 9, "month": 3, "year": 1}
@@ -215,9 +216,9 @@ def _volume_weights(data: xr.DataArray, own: OwnSteps, summed: str) -> tuple[np.
     days, month_days, year_days = own.steps.lengths
     per_day = _PER_DAY | {"month": 1 / month_days, "year": 1 / year_days, "yr": 1 / year_days}
     if rate is None or (rate[2] or rate[3]) not in per_day:
-        return ones, units if time_method(data) == "sum" else summed
+        return ones, units if time_method(data.attrs) == "sum" else summed
     weights = days * own.stride * per_day[rate[2] or rate[3]] * ones
-    if time_method(data) == "sum" and (weights != 1).any():
+    if time_method(data.attrs) == "sum" and (weights != 1).any():
         count(
             1,
             f"The units {units!r} are a rate, but cell_methods say that each value is a sum, so "

@@ -148,15 +148,9 @@ def _stored(params: xr.Dataset, name: str) -> xr.DataArray:
 
 
 def _refuse_lone_rows(products: Products, names: list[str], params: xr.Dataset) -> None:
-    """One day of a daily product, dated the 1st, would read as a month of drought."""
     for name, days in zip(names, np.ravel(params.attrs["product_days"]), strict=True):
-        is_lone = name in products.records and np.isnan(products.records[name].source_days)
-        if is_lone and days < 0.6 * products.steps.days.min():
-            freq = products.steps.freq
-            raise InputError(
-                f"Product {name!r} has only one date, and came in steps of {days:.3g} days, so "
-                f"this is not a whole {freq}. Give all of it, or the {freq} before it as well."
-            )
+        if name in products.records and np.isnan(products.records[name].source_days):
+            products.steps.refuse_lone_date(f"Product {name!r}", "one date", days)
 
 
 def saved_products(

@@ -32,13 +32,9 @@ def check_time(store: IndexStore, arrays: Arrays, facts: dict[str, dict[str, Any
     for name, axis in axes.items():
         if axis.day[-1] < steps.first_day[0]:
             raise InputError(f"The data ends before the store begins, in {steps.label(0)}.")
-        days = store.recipe.inputs.get(name, {}).get("step", np.inf)
-        if "step" not in facts[name] and days < 0.6 * steps.days.min():
-            raise InputError(
-                f"The data has only the date {str(axis.stamps[0])[:10]}, and the store's {name!r} "
-                f"came in steps of {days:.3g} days, so this is not a whole {steps.freq}. Give all "
-                f"of it, or the {steps.freq} before it as well."
-            )
+        if "step" not in facts[name]:
+            days = store.recipe.inputs.get(name, {}).get("step", np.inf)
+            steps.refuse_lone_date(repr(name), f"the date {str(axis.stamps[0])[:10]}", days)
 
 
 def check_units(store: IndexStore, arrays: Arrays) -> None:

@@ -5,7 +5,6 @@
 Both leave out readings that quality control found wrong, and the first its filled values too.
 """
 
-import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -14,6 +13,7 @@ import xarray as xr
 
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, UnitsError, choose
+from gridrought.records.cell_methods import time_method, units_by_cell_methods
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data, one_variable
 from gridrought.records.missing import codes_of, possible_levels
@@ -88,12 +88,6 @@ class Record:
             )
 
 
-def time_method(array: xr.DataArray) -> str | None:
-    """What `cell_methods` says was last done over time, such as "sum" or "mean"."""
-    found = re.findall(r"\btime:\s*(?:\w+:\s*)*(\w+)", str(array.attrs.get("cell_methods", "")))
-    return found[-1].lower() if found else None
-
-
 def _refuse_raw_era5(data: xr.DataArray, axis: TimeAxis) -> None:
     names = {
         str(name).lower().replace("_", " ") for name in (data.name, data.attrs.get("long_name"))
@@ -107,37 +101,18 @@ def _refuse_raw_era5(data: xr.DataArray, axis: TimeAxis) -> None:
         )
 
 
-def amount_of_rate(rate: Conversion) -> str:
-    """The true units of a sum that is still marked as this rate."""
-    return {1000: "m", 25.4: "inch", 86400: "86400 mm"}.get(rate.factor, "mm")
-
-
-def units_by_cell_methods(data: xr.DataArray, name: str, step_days: float) -> str | None:
-    """The units that `cell_methods` implies for a total, if they are not those stated."""
-    stated, method = str(data.attrs.get("units")), time_method(data)
-    units = find_conversion(stated, name)
-    if units is None or not VARIABLES[name].is_total or not step_days > 0.9:
-        return None
-    is_per_day = bool(re.search(r"(?<![a-z])d(ay)?(?![a-z])|mmday", stated.lower()))
-    if method == "sum" and units.basis == "day" and (step_days > 1.1 or not is_per_day):
-        return amount_of_rate(units)
-    if method == "mean" and units.basis == "step" and step_days > 1.1:
-        return f"{stated}/day"
-    return None
-
-
 def refuse_contradicted_units(data: xr.DataArray, name: str, step_days: float) -> None:
     """Refuse a total whose `cell_methods` and units disagree by the length of a step."""
     units = find_conversion(str(data.attrs.get("units")), name)
-    if units and units.basis == "month" and step_days >= 360 and time_method(data) != "mean":
+    if units and units.basis == "month" and step_days >= 360 and time_method(data.attrs) != "mean":
         raise UnitsError(
             f"{VARIABLES[name].long_name} has a value a year, marked {data.attrs['units']!r}, and "
             "the result depends on what that means. If they are sums of months, set "
             "attrs['units'] = 'mm'; if means, set attrs['cell_methods'] = 'time: mean'."
         )
-    if (implied := units_by_cell_methods(data, name, step_days)) is None:
+    if (implied := units_by_cell_methods(data.attrs, name, step_days)) is None:
         return
-    method = time_method(data)
+    method = time_method(data.attrs)
     kind, other = ("rates", "mean") if method == "sum" else ("totals", "sum")
     raise UnitsError(
         f"{VARIABLES[name].long_name} is marked {data.attrs['units']!r}, but its cell_methods say "
@@ -184,7 +159,7 @@ def _as_any_variable(data: xr.DataArray, name: str, convert: bool) -> _Meaning:
     units = find_conversion(str(stated), name) if known and stated and convert else None
     if known and (units or not stated):
         return _Meaning(known.unlimited, units or Conversion(), stated)
-    is_total = time_method(data) == "sum"
+    is_total = time_method(data.attrs) == "sum"
     variable = Variable(name, name, str(stated or "1"), UNLIMITED, UNLIMITED, is_total=is_total)
     return _Meaning(variable, Conversion(), stated)
 
@@ -193,7 +168,7 @@ def _may_be_resampled(data: xr.DataArray, axis: TimeAxis, units: Conversion) -> 
     """Whether each step may be a user's sum or mean of days, which has kept the units of those."""
     if units.basis not in ("step", "day"):
         return False
-    if units.basis == "day" and time_method(data) == "sum":
+    if units.basis == "day" and time_method(data.attrs) == "sum":
         return True
     if "source_step" not in data.attrs:
         time = data.coords.variables[axis.dim]

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import cftime
 import numpy as np
 
+from gridrought.errors import InputError
+
 Numbers: TypeAlias = int | np.ndarray
 
 # Pentads and dekads divide each month, as in CHIRPS. Week w starts on day 7w - 6 of the year, as
@@ -115,6 +117,17 @@ class Steps:
     def holding(self, day: np.ndarray) -> np.ndarray:
         """The position of the step that holds each day number."""
         return np.searchsorted(self.first_day, day, side="right") - 1
+
+    def refuse_lone_date(self, what: str, date: str, days: float) -> None:
+        """Refuse one row of an input that came in shorter steps, each of `days`.
+
+        One day of rain, dated the 1st, would read as a month of drought.
+        """
+        if days < 0.6 * self.days.min():
+            raise InputError(
+                f"{what} has only {date}, and came in steps of {days:.3g} days, so this is not a "
+                f"whole {self.freq}. Give all of it, or the {self.freq} before it as well."
+            )
 
     def label(self, position: int) -> str:
         text = f"{self.year[position]:04d}-{self.month[position]:02d}-{self.day[position]:02d}"

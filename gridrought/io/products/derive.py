@@ -26,6 +26,7 @@ from gridrought.io.products.series import (
 )
 from gridrought.io.products.summed_rates import doubt_of_rates
 from gridrought.kernels.status import Quality
+from gridrought.records.cell_methods import contradiction, time_method
 from gridrought.records.missing import OWN_CODES
 from gridrought.records.provenance import FITTED_THROUGH
 from gridrought.records.quality import (
@@ -37,7 +38,6 @@ from gridrought.records.quality import (
     with_flags,
     without_flagged,
 )
-from gridrought.records.record import time_method, units_by_cell_methods
 from gridrought.records.resample import at_step, steps_covered
 from gridrought.records.step_status import INCOMPLETE_STEPS, REWRITES
 from gridrought.records.steps import STEPS_PER_YEAR
@@ -125,7 +125,7 @@ def _other_variable(
     """Sums are summed, and all else is averaged. ECMWF's amounts become totals of each step."""
     header, stored_name = found.inputs[0][0]
     units, how = series.values.attrs["units"] or "", series.accumulation
-    is_sum = time_method(xr.DataArray(attrs=header.variables[stored_name].attrs)) == "sum"
+    is_sum = time_method(header.variables[stored_name].attrs) == "sum"
     is_rate = re.search(r"/(s|h|d)|\b(s|h|d|day)\W*-1", units)
     is_total = (is_sum or how is not None) and not is_rate
     change = Conversion()
@@ -238,18 +238,10 @@ def _without_flagged(
 
 
 def _refuse_contradiction(name: str, units: str, found: RecipeInputs, step_days: float) -> None:
-    """The result says "time: sum" in mm, so a doubt has to be settled here or it is lost."""
     methods = {str(h.variables[n].attrs.get("cell_methods")): h for h, n in found.inputs[0]}
-    for text, header in methods.items():
-        described = xr.DataArray(attrs={"units": units, "cell_methods": text})
-        if implied := units_by_cell_methods(described, name, step_days):
-            method = time_method(described)
-            raise UnsettledUnitsError(
-                f"{found.names} in {header.label} is marked {units!r}, but its cell_methods say "
-                f"that each value is a {method} over time. If they are {method}s of days, pass "
-                f"{advice(units={name: implied})}; if the units are true, "
-                f"{advice(units={name: units})}."
-            )
+    for method, header in methods.items():
+        if text := contradiction({"units": units, "cell_methods": method}, name, step_days):
+            raise UnsettledUnitsError(f"{found.names} in {header.label} {text}")
 
 
 def _check_one_version(found: RecipeInputs, options: ReadOptions) -> None:

@@ -15,8 +15,8 @@ from gridrought.io.products.catalog import CF
 from gridrought.io.products.header import MONTH, Header
 from gridrought.io.products.matching import RecipeInputs
 from gridrought.io.products.series import ReadOptions, StoredSeries, UnsettledUnitsError
+from gridrought.records.cell_methods import amount_of_rate
 from gridrought.records.plausibility import LARGEST_STORM, WET_RATE, storm_size
-from gridrought.records.record import amount_of_rate
 from gridrought.records.timeaxis import is_made_by_xarray
 from gridrought.records.units import conversion
 

@@ -12,6 +12,7 @@ from gridrought.io.tables.numbers import to_number
 from gridrought.io.tables.options import TableOptions, tell
 from gridrought.io.tables.places import as_labelled
 from gridrought.io.tables.quantities import WITH_TRACES, Quantity, quantity_of
+from gridrought.records.cell_methods import contradiction
 from gridrought.records.inputs import as_xarray
 from gridrought.records.missing import (
     TOLERANCE,
@@ -74,19 +75,8 @@ def netcdf_contents(data: xr.Dataset, source: str, options: TableOptions) -> Con
 
 
 def _refuse_contradicted_units(array: xr.DataArray, name: str, days: float, source: str) -> None:
-    """The result says "time: sum" in mm, so the doubt has to be settled here or it is lost."""
-    if name not in VARIABLES or "cell_methods" not in array.attrs:
-        return
-    from gridrought.records.record import time_method, units_by_cell_methods  # which loads numba
-
-    if implied := units_by_cell_methods(array, name, days):
-        units, method = array.attrs["units"], time_method(array)
-        raise UnitsError(
-            f"{source} marks {array.name} {units!r}, but its cell_methods say that each value is a "
-            f"{method} over time. If they are {method}s of days, pass "
-            f"{advice(units={name: implied})}; if the units are true, "
-            f"{advice(units={name: units})}."
-        )
+    if name in VARIABLES and (text := contradiction(array.attrs, name, days)):
+        raise UnitsError(f"{array.name} in {source} {text}")
 
 
 def _without_codes(array: xr.DataArray, name: str, options: TableOptions) -> np.ndarray:
