@@ -78,7 +78,7 @@ def stacked_maps(values: Any) -> Any:
         return values.reshape(-1, *values.shape[-2:])
     import dask.array as da
 
-    from gridrought.cube.turn import whole_maps
+    from gridrought.cube.rechunking import whole_maps
 
     if values.numblocks[-2:] != (1, 1):
         meta = np.empty((0,) * values.ndim, values.dtype)

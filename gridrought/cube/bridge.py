@@ -128,7 +128,7 @@ def each_block(
     """A Dask array of what `run` returns for each block of cells with their whole series."""
     import dask.array as da
 
-    from gridrought.cube.turn import whole_series
+    from gridrought.cube.rechunking import whole_series
 
     cells = _cell_axes(cell_ndim)
     arguments: list[Any] = []

@@ -20,7 +20,7 @@ WGS84 = {
     'PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433],AXIS["Latitude",NORTH],'
     'AXIS["Longitude",EAST],AUTHORITY["EPSG","4326"]]',
 }
-Data = TypeVar("Data", xr.DataArray, xr.Dataset)
+SameKind = TypeVar("SameKind", xr.DataArray, xr.Dataset)  # what goes in also comes out
 EARTH_RADIUS_KM = 6371.0072  # the sphere with the area of the WGS 84 ellipsoid
 
 _NAMES = {

@@ -41,7 +41,7 @@ def _on_maps(
     """On whole maps, since overlapping blocks of series would stay in memory a row at a time."""
     maps = array.transpose(..., *dims)
     if array.chunks:
-        from gridrought.cube.turn import whole_maps
+        from gridrought.cube.rechunking import whole_maps
 
         found = whole_maps(maps.data).map_blocks(compute, radius, dtype=array.dtype)
     else:

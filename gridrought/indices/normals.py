@@ -215,7 +215,7 @@ class _Checked:
 
 def _as_given(cleaner: Cleaner) -> Cleaner:
     """Without the trace rule, which would take rain in metres for none, and without its checks."""
-    return replace(cleaner, trace=-np.inf, doubts=None)
+    return replace(cleaner, trace=-np.inf, units_check=None)
 
 
 def _normals_in(params: xr.Dataset, pipeline: Pipeline) -> tuple[dict[str, xr.DataArray], int]:

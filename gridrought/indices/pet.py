@@ -194,8 +194,8 @@ def pet(
             fitted = series.steps.last_day(-1)
     if "hurs" in cleaners:
         percent = replace(VARIABLES["hurs"], typical=(_DRIEST_AIR, VARIABLES["hurs"].valid[1]))
-        doubts = replace(cleaners["hurs"].doubts, variable=percent)  # type: ignore[type-var]
-        cleaners["hurs"] = replace(cleaners["hurs"], variable=percent, doubts=doubts)
+        units_check = replace(cleaners["hurs"].units_check, variable=percent)  # type: ignore[type-var]
+        cleaners["hurs"] = replace(cleaners["hurs"], variable=percent, units_check=units_check)
     kind = METHODS[method]
     compute = kind(cleaners, series.steps, series.position, sun_of(series.steps), **choices)
     result = map_stretches(compute, inputs, series.dim, compute.reach)

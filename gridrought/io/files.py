@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 import xarray as xr
 
+from gridrought.cube.grid import SameKind
 from gridrought.errors import InputError, OptionError, OutputError, advice, listed, warn
 from gridrought.io.products.sources import expand_path
 from gridrought.io.results import open_result
@@ -16,7 +17,7 @@ from gridrought.records.inputs import pick
 from gridrought.records.options import Scale
 from gridrought.records.periods import PeriodLike, within
 from gridrought.records.provenance import scales_of
-from gridrought.records.timeaxis import Data, time_dim
+from gridrought.records.timeaxis import time_dim
 from gridrought.signatures import Option, signature_of
 
 Files: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -120,7 +121,7 @@ def main_variable(
     return pick(stored, variable or str(names[0]))
 
 
-def select_stored(result: Data, period: PeriodLike | None, scale: Scale | None) -> Data:
+def select_stored(result: SameKind, period: PeriodLike | None, scale: Scale | None) -> SameKind:
     """Some steps and scales of a result. `period` may be "last"."""
     if period is not None:
         is_last = isinstance(period, str) and period == "last"

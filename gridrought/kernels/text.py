@@ -9,7 +9,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def split_cells(
+def split_fields(
     text: np.ndarray,
     separator: int,
     spelled: np.ndarray,

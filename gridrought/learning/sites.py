@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridrought.cube.grid import Data, find_lat_lon, grid_of
+from gridrought.cube.grid import SameKind, find_lat_lon, grid_of
 from gridrought.cube.tally import count, uncounted
 from gridrought.errors import InputError, listed
 from gridrought.learning.splits import thin
@@ -112,7 +112,7 @@ def draw_sites(groups: np.ndarray, limit: int, seed: int) -> np.ndarray:
     return np.sort(np.concatenate([own[thin(len(own), limit, seed)] for own in members]))
 
 
-def take_sites(data: Data, places: xr.DataArray, positions: np.ndarray) -> Data:
+def take_sites(data: SameKind, places: xr.DataArray, positions: np.ndarray) -> SameKind:
     """`data` in memory at `positions` in the flattened map `places`, along a last `SITE` axis."""
     where = np.unravel_index(positions, places.shape) if places.ndim else ()
     indexers: dict[Any, Any] = {

@@ -84,8 +84,8 @@ class MergeInput:
         (cleaner,) = record.cleaners_on(steps).values()
         # Under a name of its own, each input's units are judged apart from the others'.
         variable = replace(cleaner.variable, long_name=f"{cleaner.variable.long_name} of {name!r}")
-        doubts = cleaner.doubts and replace(cleaner.doubts, variable=variable)
-        cleaner = replace(cleaner, variable=variable, doubts=doubts)
+        units_check = cleaner.units_check and replace(cleaner.units_check, variable=variable)
+        cleaner = replace(cleaner, variable=variable, units_check=units_check)
         span = f"{name} {own.label(0)} to {own.label(-1)}"
         return cls(record.data.rename(variable.name), record.dim, cleaner, span)
 
@@ -111,7 +111,9 @@ class MergeInput:
 
     def emptied(self) -> "MergeInput":
         """A stand-in for a product that is absent."""
-        cleaner = replace(self.cleaner, source=np.full_like(self.cleaner.source, -1), doubts=None)
+        cleaner = replace(
+            self.cleaner, source=np.full_like(self.cleaner.source, -1), units_check=None
+        )
         return replace(self, array=self.array.isel({self.dim: [0]}), cleaner=cleaner)
 
     @property

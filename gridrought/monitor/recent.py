@@ -57,7 +57,7 @@ class StepInputs:
 def without_limits(cleaners: dict[str, Cleaner]) -> dict[str, Cleaner]:
     """Cleaners that convert units, but take no value for impossible."""
     return {
-        name: replace(cleaner, variable=cleaner.variable.unlimited, doubts=None)
+        name: replace(cleaner, variable=cleaner.variable.unlimited, units_check=None)
         for name, cleaner in cleaners.items()
     }
 

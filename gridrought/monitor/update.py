@@ -25,9 +25,9 @@ from gridrought.errors import (
 from gridrought.indices.fitting import saved_index, transform
 from gridrought.io.files import Files, is_files
 from gridrought.io.results import open_result
-from gridrought.io.writing.keeping import keep_additions
 from gridrought.io.writing.layout import Earlier
 from gridrought.io.writing.target import Target
+from gridrought.io.writing.user_additions import keep_additions
 from gridrought.io.writing.write import build
 from gridrought.monitor.extending import extend_index
 from gridrought.monitor.index_store import (

@@ -14,7 +14,8 @@ from gridrought.indices.classes import SchemeLike, classify, scheme_of
 from gridrought.plot import style
 from gridrought.plot.style import Named, Values, figure, mpl
 from gridrought.plot.tables import draw_bars
-from gridrought.records.flags import NORMAL_BAR_COLOUR, class_colours, flags_of
+from gridrought.records.colours import NORMAL_BAR_COLOUR, class_colours
+from gridrought.records.flags import flags_of
 from gridrought.records.options import check_count
 
 if TYPE_CHECKING:

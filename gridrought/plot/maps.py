@@ -13,7 +13,8 @@ from gridrought.errors import OptionError, choose
 from gridrought.indices.classes import SchemeLike, classify, scheme_of
 from gridrought.plot import canvas, geography, keys, style
 from gridrought.plot.style import P, R, figure, mpl
-from gridrought.records.flags import colours_of, flags_of
+from gridrought.records.colours import colours_of
+from gridrought.records.flags import flags_of
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count
 from gridrought.records.periods import PeriodLike, within

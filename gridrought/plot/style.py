@@ -15,7 +15,7 @@ import xarray as xr
 from gridrought.docstrings import with_shared_options
 from gridrought.errors import InputError, OptionError, choose, import_extra, listed
 from gridrought.indices.classes import Scheme
-from gridrought.records.flags import MISSING_COLOUR, NORMAL_BAR_COLOUR, class_colours
+from gridrought.records.colours import MISSING_COLOUR, NORMAL_BAR_COLOUR, class_colours
 from gridrought.records.options import plain
 from gridrought.records.periods import within
 from gridrought.records.timeaxis import dated_dims

@@ -13,7 +13,7 @@ from gridrought.errors import InputError, OptionError
 from gridrought.indices.classes import Scheme, SchemeLike, scheme_of
 from gridrought.plot import dates, keys, style
 from gridrought.plot.style import Named, Values, figure
-from gridrought.records.flags import class_colours
+from gridrought.records.colours import class_colours
 from gridrought.records.inputs import public
 from gridrought.records.timeaxis import read_time, stamps_of, time_dim
 

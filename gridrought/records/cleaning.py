@@ -54,7 +54,7 @@ class Cleaner:
     offset: float = 0.0
     trace: float = -np.inf
     codes: Codes | None = None
-    doubts: UnitsCheck | None = None
+    units_check: UnitsCheck | None = None
     levels: Codes = ()
 
     def __call__(self, raw: np.ndarray) -> np.ndarray:
@@ -82,16 +82,16 @@ class Cleaner:
         odd = np.zeros(largest.shape, bool)
         if not counts[: cleaning.LARGEST].any():  # as in nearly every batch
             present = largest[largest > -np.inf]
-            if self.doubts is None:
+            if self.units_check is None:
                 return Cleaned(values, coded, odd)
-            if self.doubts.passes_at_once(present):
-                gather(self.doubts, len(present), *NOTHING_FOUND)
+            if self.units_check.passes_at_once(present):
+                gather(self.units_check, len(present), *NOTHING_FOUND)
                 return Cleaned(values, coded, odd)
         if self.levels and coded.any():
             coded[coded > 0] -= self._restore_levels(raw, values, coded > 0)
-        if self.doubts is not None:
-            odd, numbers = judge_cells(self.doubts, self._converted(raw), untypical, largest)
-            gather(self.doubts, *numbers)
+        if self.units_check is not None:
+            odd, numbers = judge_cells(self.units_check, self._converted(raw), untypical, largest)
+            gather(self.units_check, *numbers)
             values.transpose(0, 2, 1)[odd] = np.nan
         if self.codes is not None:
             count_codes(coded.sum(), self.variable.name)

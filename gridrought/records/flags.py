@@ -9,12 +9,6 @@ import xarray as xr
 
 from gridrought.kernels.status import Status
 
-# ColorBrewer's BrBG (Cynthia Brewer), which stays readable in every common colour blindness.
-_DRY = [bytes.fromhex(colour) for colour in ("dfc27d", "bf812d", "8c510a", "543005")]
-_WET = [bytes.fromhex(colour) for colour in ("80cdc1", "35978f", "01665e", "003c30")]
-NORMAL_COLOUR, MISSING_COLOUR = "#f7f5ee", "#c9ccd1"
-NORMAL_BAR_COLOUR = "#d9d6cc"  # darker, to show on white
-
 STATUS_WORDS = {
     Status.OK: "fitted",
     Status.OFTEN_ZERO: "fitted, but so often rainless that a zero cannot reach -1",
@@ -57,27 +51,3 @@ def flags_of(array: xr.DataArray) -> dict[int, str]:
         return {}
     codes = np.ravel(array.attrs["flag_values"]).astype(int).tolist()
     return dict(zip(codes, str(array.attrs["flag_meanings"]).split(), strict=False))
-
-
-def class_colours(codes: Iterable[int]) -> list[str]:
-    """For drought classes: ever darker brown below 0, and ever darker teal above.
-
-    >>> class_colours([-1, 0, 1])
-    ['#bf812d', '#f7f5ee', '#35978f']
-    """
-    codes = list(codes)
-    colours = []
-    for code in codes:
-        ramp, last = (_DRY, min(codes)) if code < 0 else (_WET, max(codes))
-        shade = (code / last - 1 / abs(last)) / (1 - 1 / abs(last)) if abs(last) > 1 else 1 / 3
-        parts = (np.interp(3 * shade, range(4), channel) for channel in zip(*ramp, strict=True))
-        colours.append("#" + bytes(round(part) for part in parts).hex() if code else NORMAL_COLOUR)
-    return colours
-
-
-def colours_of(classes: xr.DataArray) -> list[str]:
-    """For each flag of drought classes. The Combined Drought Indicator counts its droughts up."""
-    codes = list(flags_of(classes))
-    if classes.attrs["class_scheme"] == "cdi":
-        codes = [-code if code <= 3 else code - 3 for code in codes]
-    return class_colours(codes)

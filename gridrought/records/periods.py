@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from gridrought.cube.grid import SameKind
 from gridrought.cube.positions import compact
 from gridrought.errors import CalibrationError, InputError, OptionError, warn
 from gridrought.records.options import plain
 from gridrought.records.steps import Steps, day_number, days_in_month
-from gridrought.records.timeaxis import Data, in_own_steps, read_time, time_dim
+from gridrought.records.timeaxis import in_own_steps, read_time, time_dim
 
 MIN_YEARS, ADVISED_YEARS = 10, 30
 
@@ -194,7 +195,7 @@ def last_training_step(train: Any, steps: Steps) -> int:
     return last
 
 
-def within(data: Data, period: PeriodLike, option: str = "period") -> Data:
+def within(data: SameKind, period: PeriodLike, option: str = "period") -> SameKind:
     """The steps of a DataArray or Dataset that have a day in `period`, in time order."""
     dim, span = time_dim(data), read_period(option, period)
     data = in_own_steps(data)

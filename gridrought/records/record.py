@@ -267,7 +267,7 @@ def _on_steps(
         offset=units.offset,
         trace=trace * (1 + 1e-6) if meaning.stated else min(trace, 0),
         codes=None if is_summed else codes,
-        doubts=check,
+        units_check=check,
         levels=() if is_summed or meaning.is_quantity else possible_levels(data.attrs),
     )
     ends_early = bool(stop < steps.first_day[-1] + steps.days[-1] - 1e-4)

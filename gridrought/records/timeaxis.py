@@ -9,13 +9,14 @@ import os
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gridrought.cube.grid import SameKind
 from gridrought.errors import InputError
 from gridrought.records.steps import (
     SECONDS_PER_DAY,
@@ -33,8 +34,6 @@ SHORTEST_MONTH = 27.5  # days between stamps
 _SHORTEST_BOUNDS = 26.5  # of a month: CDO ends them on the last day that it averaged
 _MOST_UNEVEN = 0.1  # of the gaps between composites, which a leap day may stretch
 _SPACING_DAYS = {"pentad": (3, 6), "week": (7, 7), "dekad": (8, 11)}
-
-Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
 
 def day_numbers(stamps: np.ndarray) -> tuple[np.ndarray, str]:
@@ -135,7 +134,7 @@ def _local_time(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
     return universal + (local - universal).min()
 
 
-def plain_dates(data: Data) -> Data:
+def plain_dates(data: SameKind) -> SameKind:
     """`data` with pandas periods as their first moment, and zoned dates as local time."""
     for dim in data.dims:
         index = data.get_index(dim)
@@ -160,7 +159,7 @@ def _starts(edges: np.ndarray) -> np.ndarray:
     return xr.DataArray(edges[:, 0]).dt.round("D").values if is_monthly else edges[:, 0]
 
 
-def _restamped(data: Data, dim: Hashable, stamps: np.ndarray) -> Data:
+def _restamped(data: SameKind, dim: Hashable, stamps: np.ndarray) -> SameKind:
     """With stamps that lie in their steps, and so need no bounds."""
     time = data.coords.variables[dim].to_base_variable().copy(data=stamps)
     for notes in (time.attrs, time.encoding):
@@ -221,7 +220,7 @@ def _are_own_months(data: xr.DataArray | xr.Dataset, dim: Hashable, bounds: str)
     return delay is not None and (not delay or pd.Timedelta(delay).days < _SHORTEST_BOUNDS)
 
 
-def _without_its_bounds(data: Data, dim: Hashable) -> Data:
+def _without_its_bounds(data: SameKind, dim: Hashable) -> SameKind:
     """A DataArray cannot hold the bounds that its time names. The file that it came from does."""
     time, index = data.coords.variables[dim], data.get_index(dim)
     bounds, source = _bounds_name(time), time.encoding.get("source")
@@ -255,7 +254,7 @@ def is_made_by_xarray(units: str | None, calendar: str, first: float) -> bool:
     return 1 <= month <= 12 and bool(abs(day_number(year, month, day, calendar) - first) < 31)
 
 
-def in_own_steps(data: Data) -> Data:
+def in_own_steps(data: SameKind) -> SameKind:
     """`data` with no stamp beyond its step, for a function that has no other need to read time."""
     for dim in dated_dims(data):
         data = _without_its_bounds(data, dim)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridrought.indices.classes import Scheme
-from gridrought.records.flags import MISSING_COLOUR, NORMAL_BAR_COLOUR
+from gridrought.records.colours import MISSING_COLOUR, NORMAL_BAR_COLOUR
 from gridrought.records.steps import Steps
 
 EVENT_COLOUR = "#d55e00"

@@ -20,7 +20,7 @@ from gridrought.plot.geography import (
     rings,
     sides_within,
 )
-from gridrought.records.flags import MISSING_COLOUR
+from gridrought.records.colours import MISSING_COLOUR
 from gridrought.report.region import ReportedRegion
 from gridrought.spatial.locate import containing_cell
 

@@ -14,7 +14,12 @@ import xarray as xr
 from gridrought import __version__
 from gridrought.errors import InputError, OptionError, import_extra
 from gridrought.monitor.recipe import StoreRecipe
-from gridrought.records.flags import MISSING_COLOUR, NORMAL_BAR_COLOUR, NORMAL_COLOUR, class_colours
+from gridrought.records.colours import (
+    MISSING_COLOUR,
+    NORMAL_BAR_COLOUR,
+    NORMAL_COLOUR,
+    class_colours,
+)
 from gridrought.records.periods import ADVISED_YEARS
 from gridrought.report import charts
 from gridrought.report.findings import Findings

@@ -3,14 +3,13 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from gridrought.cube.grid import find_lat_lon, grid_of
+from gridrought.cube.grid import SameKind, find_lat_lon, grid_of
 from gridrought.cube.tally import uncounted
 from gridrought.errors import InputError, listed
 from gridrought.records.arrays import ratio_or_nan
@@ -22,8 +21,6 @@ from gridrought.spatial.zones import (
     zone_shapes,
     zone_weights,
 )
-
-OnCells = TypeVar("OnCells", xr.DataArray, xr.Dataset)
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ class ReportedRegion:
         """For each row, of its whole size."""
         return ratio_or_nan(self.weights @ mask, self.sizes)
 
-    def select(self, data: OnCells, what: str = "the data") -> OnCells:
+    def select(self, data: SameKind, what: str = "the data") -> SameKind:
         """`data` on the region's cells, of which it must have all."""
         if self.cells.size == 1 and not set(self.cells.dims) <= set(data.dims):
             return data.drop_vars(list(self.cells.dims), errors="ignore").expand_dims(

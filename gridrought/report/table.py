@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from gridrought.records.flags import MISSING_COLOUR, class_colours
+from gridrought.records.colours import MISSING_COLOUR, class_colours
 from gridrought.report.findings import Findings
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.axes import CELL_TOLERANCE, Axis
-from gridrought.cube.grid import EARTH_RADIUS_KM, Data, Grid, crs_name, degrees_of, grid_of
+from gridrought.cube.grid import EARTH_RADIUS_KM, Grid, SameKind, crs_name, degrees_of, grid_of
 from gridrought.errors import InputError, OptionError, choose
 from gridrought.records.inputs import public
 from gridrought.records.units import find_conversion
@@ -25,12 +25,12 @@ _SAMPLES_AT_ONCE = 2**20
 
 @public("data")
 def regrid(
-    data: Data,
+    data: SameKind,
     grid: xr.DataArray | xr.Dataset | float,
     *,
     method: str = "auto",
     min_coverage: float = 0.0,
-) -> Data:
+) -> SameKind:
     """Put `data` on the grid of another cube, or on a regular grid of `grid` degrees.
 
     Missing cells, such as the sea, are left out of every mean, so a coast keeps the values of its

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from gridrought.cube.grid import Data, Grid, crs_name
+from gridrought.cube.grid import Grid, SameKind, crs_name
 from gridrought.cube.tally import Emptiness, count, gather, tallied
 from gridrought.cube.threads import in_threads
 from gridrought.errors import InputError, listed
@@ -154,8 +154,8 @@ class _Job:
 
 
 def remap(
-    data: Data, grid: Grid, target: NewCells, weights_for: Callable[[xr.DataArray], Weights]
-) -> Data:
+    data: SameKind, grid: Grid, target: NewCells, weights_for: Callable[[xr.DataArray], Weights]
+) -> SameKind:
     """Move each variable that lies on `grid` to `target`. Dask in gives Dask out."""
     clash = (set(target.dims) & set(data.dims)) - set(grid.dims)
     if clash:

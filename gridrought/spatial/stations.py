@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridrought.cube.grid import Data, Grid, grid_of
+from gridrought.cube.grid import Grid, SameKind, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, choose, listed
 from gridrought.records.inputs import public
@@ -19,7 +19,7 @@ Stations: TypeAlias = xr.DataArray | xr.Dataset | pd.DataFrame | Mapping[str, tu
 
 
 @public("data")
-def at_stations(data: Data, stations: Stations, *, method: str = "nearest") -> Data:
+def at_stations(data: SameKind, stations: Stations, *, method: str = "nearest") -> SameKind:
     """The values of `data` at each station, along a station dimension in place of the grid.
 
     Stations off the grid, or with no position, are missing and named in a warning.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridrought.cube.grid import Data, Grid, find_lat_lon, grid_of
+from gridrought.cube.grid import Grid, SameKind, find_lat_lon, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, listed
 from gridrought.records.inputs import public
@@ -45,12 +45,12 @@ _IN_A_KM2 = {  # how many of each unit of area, by the spellings of its name
 
 @public("data")
 def zonal_mean(
-    data: Data,
+    data: SameKind,
     zones: Zones | None = None,
     *,
     name_column: str | None = None,
     min_coverage: float = 0.0,
-) -> Data:
+) -> SameKind:
     """The area-weighted mean of `data` over each zone, along a `zone` dimension.
 
     Parameters

@@ -14,7 +14,7 @@ head_start._FILES_PER_HELPER = 10
 from gridrought.io.products import ahead
 take = ahead.read_ahead
 def patiently(source):
-    ahead._promised[source.path].exception()
+    ahead._pending[source.path].exception()
     print("ahead" if (found := take(source)) else "here")
     return found
 ahead.read_ahead = patiently

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _BATCH = 16
 
 Headers = dict[Source, list["Header"]]
-_promised: dict[str, Future[Headers]] = {}
+_pending: dict[str, Future[Headers]] = {}
 
 
 def _start() -> None:
@@ -66,8 +66,8 @@ def reading_ahead(paths: Sequence[str], helpers: int) -> Iterator[None]:
         return
     for first in reversed(range(0, len(paths), _BATCH)):
         batch = list(paths[first : first + _BATCH])
-        _promised.update(dict.fromkeys(batch, pool.submit(_read, batch)))
-    futures = set(_promised.values())
+        _pending.update(dict.fromkeys(batch, pool.submit(_read, batch)))
+    futures = set(_pending.values())
 
     def shut_down() -> None:  # as soon as possible, for the sake of their memory
         for future in futures:
@@ -81,15 +81,15 @@ def reading_ahead(paths: Sequence[str], helpers: int) -> Iterator[None]:
     try:
         yield
     finally:
-        for future in _promised.values():
+        for future in _pending.values():
             future.cancel()
-        _promised.clear()
+        _pending.clear()
         closer.join()
 
 
 def read_ahead(source: Source) -> list["Header"] | None:
     """None if no helper has begun on it, or if one failed: the caller then meets the fault."""
-    future = _promised.pop(source.path, None)
+    future = _pending.pop(source.path, None)
     if future is None or future.cancel() or future.exception():
         return None
     return future.result().get(source)

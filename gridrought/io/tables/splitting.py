@@ -213,13 +213,13 @@ def _aligned(body: str, width: int) -> str:
 
 def _cut_at(separator: str, body: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
     """As `_cells`, without regard to quotes. The texts are untrimmed, and a few may repeat."""
-    from gridrought.kernels.text import split_cells
+    from gridrought.kernels.text import split_fields
 
     text = np.frombuffer(body.encode(), np.uint8)
     rows, marks = (np.count_nonzero(text == ord(mark)) for mark in ("\n", separator))
     spelled, offsets = np.empty_like(text), np.empty(rows + marks + 2, np.int64)
     which, widths = np.empty(rows + marks, np.int32), np.empty(rows, np.int64)
-    copies = split_cells(text, ord(separator), spelled, offsets, which, widths)
+    copies = split_fields(text, ord(separator), spelled, offsets, which, widths)
     texts = pa.LargeStringArray.from_buffers(copies, pa.py_buffer(offsets), pa.py_buffer(spelled))
     return texts, which, widths
 

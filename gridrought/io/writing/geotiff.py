@@ -15,12 +15,13 @@ from rasterio.io import MemoryFile
 from rasterio.transform import Affine
 
 from gridrought.cube.grid import crs_name, find_lat_lon, projected_axes
+from gridrought.cube.rechunking import whole_maps
 from gridrought.cube.tally import count
-from gridrought.cube.turn import whole_maps
 from gridrought.errors import InputError, listed
 from gridrought.io.writing import cog
 from gridrought.io.writing.computing import store_chunks
-from gridrought.records.flags import colours_of, flags_of
+from gridrought.records.colours import colours_of
+from gridrought.records.flags import flags_of
 from gridrought.records.timeaxis import holds_dates
 
 MAX_BANDS = 10_000  # GDAL takes long to open more

@@ -11,7 +11,8 @@ import xarray as xr
 from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import count
 from gridrought.errors import InputError, OutputError, advice, import_extra, listed
-from gridrought.records.flags import colours_of, flags_of
+from gridrought.records.colours import colours_of
+from gridrought.records.flags import flags_of
 from gridrought.records.timeaxis import dated_dims
 from gridrought.spatial.outlines import outlines
 from gridrought.spatial.zones import Zones, zone_shapes

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gridrought.cube.grid import SameKind
 from gridrought.errors import InputError, OptionError
 from gridrought.learning import sites
 from gridrought.records.missing import blank_codes, codes_of
 from gridrought.records.periods import Period, last_training_step, read_period
 from gridrought.records.steps import Steps, steps_of_years
-from gridrought.records.timeaxis import Data, time_dim
+from gridrought.records.timeaxis import time_dim
 from gridrought.spatial.zones import Zones, zone_labels
 
 WHOLE = "all"  # the one zone, when there are no others
@@ -57,7 +58,7 @@ def last_month(period: Period) -> tuple[int, int]:
     return period.last[0], period.last[1] if len(period.last) > 1 else 12
 
 
-def until(data: Data, period: Period) -> Data:
+def until(data: SameKind, period: Period) -> SameKind:
     """`data` without what follows `period`."""
     dim, (year, month) = time_dim(data), last_month(period)
     dates = data[dim].dt

@@ -209,7 +209,7 @@ def test_tables(tmp_path):
 
 def test_blocks_wait_for_no_second_turn_in_memory(tmp_path):
     """The difference of two turned inputs must not hold all blocks of the first."""
-    from gridrought.cube.turn import whole_series
+    from gridrought.cube.rechunking import whole_series
 
     held = []
 
@@ -232,7 +232,7 @@ def test_blocks_wait_for_no_second_turn_in_memory(tmp_path):
 
 def test_a_sum_over_the_map_keeps_no_block_waiting(tmp_path):
     """The sum is written first and needs every block, as the status of an index's steps does."""
-    from gridrought.cube.turn import whole_series
+    from gridrought.cube.rechunking import whole_series
 
     values, held = np.random.default_rng(0).random((60, 80, 100)), []
     with dask.config.set({"gridrought.block-size": "200kB"}):

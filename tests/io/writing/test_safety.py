@@ -14,7 +14,7 @@ import xarray as xr
 from distributed import Client
 
 import gridrought as gd
-from gridrought.cube.turn import whole_series
+from gridrought.cube.rechunking import whole_series
 from gridrought.io.writing.target import Target
 from gridrought.io.writing.write import check_target
 from tests.io.writing.results import reopen, result, through

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import gridrought as gd
 from gridrought.cube import scratch
 from gridrought.cube.budget import largest_block, local_threads
-from gridrought.cube.turn import whole_series
+from gridrought.cube.rechunking import whole_series
 
 VALUES = np.random.default_rng(0).random((40, 13, 17), np.float32)
 NO_ROOM = {"gridrought.memory": "500MB"}
