@@ -133,6 +133,15 @@ def uncounted() -> Iterator[Sums]:
 
 
 @contextlib.contextmanager
+def counted_once() -> Iterator[None]:
+    """For a second pass that reads further data too. Only what the first did not find is told."""
+    with uncounted() as sums:
+        yield
+    found = _open.get() or {}
+    _pass_on({one: numbers for one, numbers in sums.items() if one not in found}, is_whole=False)
+
+
+@contextlib.contextmanager
 def judged_now(is_told: bool = True) -> Iterator[None]:
     """Raise on leaving what would be an error at the end of the call, before more is built on it.
 

@@ -1,8 +1,7 @@
 """What a bulletin says of the coming steps: chances, their skill, rain needed and triggers."""
 
-import contextlib
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 import gridrought as gd
-from gridrought.cube.tally import uncounted
+from gridrought.cube.tally import counted_once, uncounted
 from gridrought.errors import (
     GridroughtWarning,
     InputError,
@@ -110,13 +109,6 @@ def check_outlook_options(options: Mapping[str, Any]) -> None:
         choose("outlook_options", name, known)
 
 
-@contextlib.contextmanager
-def _second_pass() -> Iterator[None]:
-    """The data and its calibration have had their warnings."""
-    with uncounted(), warnings.catch_warnings(action="ignore", category=GridroughtWarning):
-        yield
-
-
 def _attempt(
     function: Callable[..., xr.Dataset],
     kept: list[str],
@@ -125,8 +117,10 @@ def _attempt(
 ) -> xr.Dataset | None:
     """`function` with those `options` that it takes. The bulletin can do without it."""
     known = signature_of(function.__name__).options
+    # The data and its calibration have had their warnings, but not an ensemble or a predictor.
+    counting = counted_once() if function is gd.forecast else uncounted()
     try:
-        with _second_pass():
+        with counting, warnings.catch_warnings(action="ignore", category=GridroughtWarning):
             result = function(data, **{n: v for n, v in options.items() if n in known})
             return result[kept].compute()
     except InputError as error:

@@ -16,6 +16,7 @@ from gridrought.forecasting.settings import INDICES as FORECAST_INDICES
 from gridrought.indices.definition import Index
 from gridrought.indices.inputs import split_options
 from gridrought.io.files import file_names, select_stored
+from gridrought.report.outlook import OF_THE_BULLETIN
 from gridrought.report.subject import cells_of, with_classes
 from gridrought.signatures import signature_of
 from gridrought.study.schema import Keys, Study
@@ -163,7 +164,7 @@ def write_report(
     keys: Keys = {"whole_record": True} | study.keys("report")
     keys |= {"index": own.index.name, "scale": own.scales(keys.get("scale"))}
     keys |= {"table": list(report_tables(study).values())}
-    ahead = {n: value for n, value in study.keys("forecast").items() if n != "origin"}
+    ahead = {n: value for n, value in study.keys("forecast").items() if n not in OF_THE_BULLETIN}
     if own.index.name not in FORECAST_INDICES:
         ahead = {n: value for n, value in ahead.items() if n == "lead"}
     same_zones = study.sections.get("trigger", {}).get("zones") in (None, keys.get("zones"))

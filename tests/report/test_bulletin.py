@@ -523,3 +523,11 @@ def test_a_given_outlook_is_not_credited_to_an_unused_ensemble(report, rain):
     with pytest.warns(gd.GridroughtWarning, match="without its ensemble, since its outlook is"):
         page = report(rain, outlook=outlook, model="auto", outlook_options={"ensemble": "runs.nc"})
     assert "not a weather forecast" in page.text["skill"]
+
+
+def test_a_stale_predictor_of_the_outlook_is_told(report, rain):
+    nino = pd.Series(np.random.default_rng(0).normal(size=470), rain.indexes["time"][:470])
+    rain[5:8, 0, 0] = -50
+    with pytest.warns(gd.GridroughtWarning, match="'nino' ends before 2020-12") as told:
+        report(rain, model="ridge", outlook_options={"predictors": {"nino": nino}})
+    assert " ".join(str(one.message) for one in told).count("taken as missing: 3.") == 1
