@@ -137,6 +137,8 @@ def _joined(results: Mapping[Hashable, Any], along: str) -> xr.Dataset:
     """The results for several variables as one Dataset."""
     if all(isinstance(result, xr.DataArray) for result in results.values()):
         return xr.Dataset(results)
+    if all("event" in result.dims for result in results.values()):  # tables, as with events=True
+        along = "event"
     parts = [
         result.assign_coords(variable=(along, [str(name)] * result.sizes[along]))
         if along in result.dims

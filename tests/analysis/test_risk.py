@@ -143,3 +143,12 @@ def test_a_season_ends_its_events(pool):
             found = gd.return_periods(summers, **options)
         assert_allclose(found.severity, wanted.severity, 0.01)
         assert_allclose(found.duration, wanted.duration.clip(max=92), 0.01)
+
+
+def test_the_events_of_several_indices_are_one_table():
+    pr = gd.sample(shape=(2, 3)).pr
+    indices = xr.Dataset({"short": gd.spi(pr, scale=3), "long": gd.spi(pr, scale=6)})
+    table = gd.return_periods(indices, events=True)
+    for name, index in indices.items():
+        alone = gd.return_periods(index, events=True)
+        assert_array_equal(table.duration[table["variable"] == name], alone.duration)
