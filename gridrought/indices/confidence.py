@@ -120,9 +120,10 @@ class _Intervals:
         below = tails + (tails < 0)
         bounds[:] = _share_bounds(below, size[:, None], self.width, self.width).clip(0, 1)
         bounds[1] += (1 - 2 * bounds[1]) / (4 * size[:, None])  # a rank's median, not its mode
+        bounds.clip(1e-20, 1, out=bounds)
         bounds -= bounds > 0.5  # as signed tails
         for side in bounds:
-            side[side == 0] = 1e-20
+            side[side == 0] = -1e-20  # a share of 1
             scores.standardize(values, 0 * size, 0.0, WIDEST_CLIP, side)
 
     def _from_theory(

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 
 import gridrought as gd
@@ -66,3 +67,13 @@ def test_only_fitted_distributions_have_intervals():
     pr = gd.sample().pr[:, 5, 15]
     with pytest.raises(gd.InputError, match="not one distribution"):
         gd.confidence(pr, gd.fit(pr, index="pci"))
+
+
+def test_a_record_high_is_as_sure_as_a_record_low():
+    values = np.random.default_rng(0).normal(size=372)
+    values[-1] = 9
+    heat = monthly(values).drop_attrs(deep=False).rename("heat")
+    options = {"index": "standardize", "calibration": (None, int(heat.time.dt.year[-13]))}
+    high = gd.confidence(heat, gd.fit(heat, dry="high", **options))
+    xr.testing.assert_allclose(high, gd.confidence(-heat, gd.fit(-heat, **options)), atol=1e-3)
+    assert high.probability[-1] > 0.4
