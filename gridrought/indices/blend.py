@@ -54,6 +54,8 @@ class BLEND(NormalScore):
                 f"weights={self.weights!r} is not allowed. Give two indices or more, by name, and "
                 "a weight above 0 to one at least."
             )
+        if self.name in shares:  # whose own history is stored under that name
+            raise OptionError("An index of a blend cannot be called 'blend'. Rename it.")
         total = sum(shares.values())
         if abs(total - 1) > 1e-12:  # those that were saved must keep their last bit
             shares = {name: share / total for name, share in shares.items()}
@@ -61,6 +63,12 @@ class BLEND(NormalScore):
         if self.dry_high is not None:
             names = [self.dry_high] if isinstance(self.dry_high, str) else self.dry_high
             object.__setattr__(self, "dry_high", [choose("dry_high", n, shares) for n in names])
+
+    def freq_of(self, arrays: Mapping[str, xr.DataArray]) -> str:
+        steps = {name: read_time(array)[1].freq for name, array in arrays.items()}
+        if len(set(steps.values())) > 1 or None in steps.values():
+            raise InputError(f"The indices have the steps {steps}. Compute all with one freq.")
+        return str(next(iter(steps.values())))
 
     def prepared(self, series: Record, calibration: tuple[int, int]) -> "BLEND":
         if self.dry_high is not None:
@@ -120,15 +128,13 @@ def blend_of(
     names = variables_over_time(indices) if isinstance(indices, xr.Dataset) else list(indices)
     arrays = {str(name): one_variable(indices[name]) for name in names}  # type: ignore[index]
     weights = dict.fromkeys(arrays, 1.0) if weights is None else weights
-    if set(weights) != set(arrays) or "blend" in arrays:
+    if set(weights) != set(arrays):
         raise OptionError(
             f"The weights are for {listed(weights)} and the indices are {listed(arrays)}. Give one "
-            "weight to each, and call none 'blend'."
+            "weight to each."
         )
-    steps = {name: read_time(array)[1].freq for name, array in arrays.items()}
-    if len(set(steps.values())) > 1 or None in steps.values():
-        raise InputError(f"The indices have the steps {steps}. Compute all with one freq.")
-    return BLEND(clip, weights, dry_high), arrays, str(next(iter(steps.values())))
+    blend = BLEND(clip, weights, dry_high)
+    return blend, arrays, blend.freq_of(arrays)
 
 
 @public("indices", several="indices")

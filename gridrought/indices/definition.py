@@ -3,7 +3,7 @@
 import dataclasses
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -63,6 +63,10 @@ class Index(ABC):
     def scale_and_freq(self, scale: Scale | None, freq: str | None) -> tuple[Scale, str]:
         """The scale and step to use. None asks for the index's usual one."""
         return 1 if scale is None else scale, freq or "month"
+
+    def freq_of(self, arrays: Mapping[str, xr.DataArray]) -> str | None:
+        """The step that the inputs set, unless the user names one. None leaves the usual one."""
+        return None
 
     def any_values(self, variables: list[str]) -> list[str]:
         """Those of the inputs that may be anomalies, or in any units."""

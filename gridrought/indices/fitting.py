@@ -10,8 +10,7 @@ import numpy.typing as npt
 import xarray as xr
 
 from gridrought.cube.batches import Compute
-from gridrought.cube.bridge import Output, map_cells
-from gridrought.cube.tally import uncounted
+from gridrought.cube.bridge import Output, map_cells, match_labels
 from gridrought.errors import InputError, OptionError, UnitsError, choose, warn
 from gridrought.indices.definition import Index, make_index
 from gridrought.indices.normals import checked
@@ -71,9 +70,12 @@ def map_pipeline(
     own_dims = (dim for output in pipeline.parameter_outputs().values() for dim in output.dims)
     core = [series.dim, *dict.fromkeys(own_dims)]
     series.reserve(core[1:])
-    core += [pool] if pool else []
+    arrays = series.arrays
+    if pool:  # the bridge pairs a core dimension by position
+        core.append(pool)
+        arrays = {name: match_labels(name, a, series.data, pool) for name, a in arrays.items()}
     compute = compute or functools.partial(pipeline.run, wanted=tuple(outputs))
-    result = map_cells(compute, series.arrays | (given or {}), outputs, core=core)
+    result = map_cells(compute, arrays | (given or {}), outputs, core=core)
     seasons, freq = pipeline.seasons, pipeline.seasons.steps.freq
     if pipeline.has_scale_dim:
         attrs = {"long_name": f"Length of the window in {freq}s"}
@@ -126,8 +128,9 @@ def fit_transform(
     with_parameters: bool = True,
 ) -> xr.Dataset:
     """The index and its parameters from one pass over the data, or with `pool` from two."""
-    scale, freq = index.scale_and_freq(scale, freq)
-    series = read_inputs(index, index.select(*data), freq, max_missing)
+    arrays = index.select(*data)
+    scale, freq = index.scale_and_freq(scale, freq or index.freq_of(arrays))
+    series = read_inputs(index, arrays, freq, max_missing)
     if index.needs_calibration(list(series.arrays)):
         calibration = check_calibration(calibration, series.steps, series.position)
     else:
@@ -144,9 +147,8 @@ def fit_transform(
         result = _fit_pooled(pipeline, series, pool)
         if with_index:
             given = {str(n): a for n, a in result.items() if n not in _OUTCOMES}
-            with uncounted():
-                scores = map_pipeline(pipeline, series, outputs, given)[index.name]
-            result[index.name] = scores.assign_attrs(result.attrs)
+            scores = map_pipeline(pipeline, series, outputs, given, pipeline.rerun)[index.name]
+            result[index.name] = scores.assign_attrs(result.attrs | provenance(result, scores))
     if not with_parameters:
         return result
     cells = [str(dim) for dim in series.data.dims if dim not in (series.dim, pool)]
@@ -186,7 +188,8 @@ def fit(
         for EDI.
     freq : str, optional
         The step: "day", "pentad", "week", "dekad", "month" or "year". Finer data is aggregated. By
-        default that of the index's function: a month, but a day for EDI.
+        default that of the index's function: a month, but a day for EDI, and for a blend the step
+        of its indices.
     **options
         Those of the index's own function: `distribution`, `method`, `zeros`, `trace` and `clip` as
         in `gd.spi`; `dry` as in `gd.standardize`; `normalized` as in `gd.rdi`; `awc` and

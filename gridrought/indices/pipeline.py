@@ -11,7 +11,7 @@ import numpy.typing as npt
 import xarray as xr
 
 from gridrought.cube.bridge import Output, Tiles
-from gridrought.cube.tally import gather
+from gridrought.cube.tally import gather, uncounted
 from gridrought.errors import OptionError
 from gridrought.indices.definition import Index
 from gridrought.indices.seasons import Sample, Seasons
@@ -322,6 +322,15 @@ class Pipeline:
                 self._put_in_time_order(
                     scores, parameters.get("status"), column, results[self.index.name]
                 )
+        return results
+
+    def rerun(self, raw: Tiles) -> Tiles:
+        """The index of data that a fit has counted. Only what became of the index is told."""
+        with uncounted() as sums:
+            results = self.run(raw, (self.index.name,))
+        for finding, numbers in sums.items():
+            if isinstance(finding, _EmptyOrClipped):
+                gather(finding, *numbers)
         return results
 
     def _put_in_time_order(

@@ -112,3 +112,18 @@ def test_ssi_does_not_take_negative_anomalies_for_zeros():
 def test_a_pool_of_one_member_is_that_members_own_fit(members):
     one = members.isel(member=[0])
     np.testing.assert_array_equal(gd.standardize(one, pool="member"), gd.standardize(one))
+
+
+def test_pooled_members_pair_by_label(members):
+    rain = members.assign_coords(member=list("abcd"))
+    pet = rain.roll(time=5).rename("pet")
+    found = gd.spei(rain, pet[::-1], pool="member")
+    np.testing.assert_array_equal(found, gd.spei(rain, pet, pool="member"))
+
+
+@pytest.mark.parametrize("chunks", [None, -1])
+def test_a_pooled_index_tells_once_what_is_missing(members, chunks):
+    dry = xr.zeros_like(members)
+    dry[0, 5, 0] = -9999
+    with pytest.warns(gd.GridroughtWarning, match=r"missing: 1\. .* Every value of spi"):
+        gd.spi(dry.chunk(chunks) if chunks else dry, pool="member").compute()

@@ -114,3 +114,13 @@ def test_a_fitted_blend_reverses_eddi_unasked(parts):
     assert found.dry_high == "eddi"
     with pytest.raises(gd.OptionError, match="Did you mean 'eddi'"):
         gd.fit(data, index="blend", weights=weights, dry_high=["edi"])
+
+
+def test_a_fitted_blend_keeps_the_step_of_its_indices():
+    days = pd.date_range("1981", "2010-12-31")
+    dekads, rng = days[days.day.isin([1, 11, 21])], np.random.default_rng(0)
+    data = xr.Dataset({name: ("time", rng.normal(size=1080)) for name in "ab"}, {"time": dekads})
+    params = gd.fit(data, index="blend", weights={"a": 1, "b": 1})
+    xr.testing.assert_equal(gd.transform(data, params), gd.blend_indices(data))
+    with pytest.raises(gd.OptionError, match="called 'blend'"):
+        gd.fit(data.rename(a="blend"), index="blend", weights={"blend": 1, "b": 1})
