@@ -150,6 +150,10 @@ class PALMER(Recursive):
     def run(self, pipeline: Pipeline, series: Tiles, given: Tiles) -> Tiles:
         rain, demand, steps = series["pr"], series["pet"], pipeline.seasons.steps
         awc = np.where((given["awc"] > 0) & (given["awc"] <= _MOST_AWC), given["awc"], np.nan)
+        count(
+            np.count_nonzero(demand < 0),
+            "Palmer's indices take PET below zero as zero: {n} months over all cells.",
+        )
         is_fitted = "k" in given
         month, counted = steps.month - 1, pipeline.is_calibrating & (not is_fitted)
         soil, loss = tiles.empty(rain.shape), tiles.empty(rain.shape)
@@ -216,8 +220,9 @@ class PALMER(Recursive):
         status = np.select(list(reasons.values()), list(reasons), Status.OK)
         count(
             ((status > Status.OK) & (sums["n"] > 0).any(axis=1)).sum(),
-            "Cells with data in which Palmer's indices cannot be fitted, or that have no awc, are "
-            "missing: {n}. gd.fit(..., index='palmer') gives each one's `status`.",
+            "Cells with data in which Palmer's indices cannot be fitted, or that have no awc above "
+            f"0 and up to {_MOST_AWC:,} mm, are missing: {{n}}. gd.fit(..., index='palmer') gives "
+            "each one's `status`.",
         )
         k[:] = np.where(status[:, None] == Status.OK, k, np.nan)
         return fitted | {"awc": awc, "status": np.repeat(status[:, None], 12, axis=1)}
@@ -269,7 +274,7 @@ def palmer(
     pr : DataArray or Dataset
         Precipitation, with units; or a Dataset that holds `pr` and `pet`.
     pet : DataArray, optional
-        Potential evapotranspiration, with units. Below zero it counts as zero.
+        Potential evapotranspiration, with units. Below zero it is taken as zero, with a warning.
     awc : float or DataArray
         The water that the soil can hold, both layers together: mm, or a map with units.
     self_calibrate : bool

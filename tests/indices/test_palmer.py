@@ -152,3 +152,13 @@ def test_early_months_have_seen_the_whole_calibration(weather):
 def test_a_path_is_no_capacity(weather):
     with pytest.raises(gd.InputError, match="neither a number of mm nor a map"):
         gd.palmer(weather, awc="awc.nc")
+
+
+def test_negative_pet_and_an_impossible_capacity_are_told(weather):
+    dew = weather.pet.where(weather.time != weather.time[5], -3)
+    with pytest.warns(gd.GridroughtWarning, match="as zero: 4 months"):
+        found = gd.palmer(weather.pr, dew)
+    xr.testing.assert_equal(found, gd.palmer(weather.pr, dew.clip(0)))
+    awc = weather.pr[0].drop_vars("time").copy(data=[[150, -5], [9000, 150]])
+    with pytest.warns(gd.GridroughtWarning, match="5,000 mm, are missing: 2"):
+        gd.palmer(weather, awc=awc)
