@@ -116,8 +116,8 @@ def inverse(
             "the fit that made them."
         )
     # The attribute reads "pr (mm), pet (mm)".
-    name, units = params.attrs["inputs"].split(", ")[0].removesuffix(")").split(" (", 1)
-    outputs = index.parameters([name], 0)
+    units = params.attrs["inputs"].removesuffix(")").rpartition(" (")[2]
+    outputs = index.parameters([], 0)
     fitted, freq = params[[*outputs, "status"]], params.attrs["freq"]
     if "scale" in value.coords or "scale" in value.attrs:
         scale = value["scale"] if "scale" in value.coords else value.attrs["scale"]
@@ -130,16 +130,19 @@ def inverse(
         fitted = fitted.sel({dim: seasons}).drop_vars(dim)
     core = [dim for output in outputs.values() for dim in output.dims]
     status = fitted["status"]
-    lacking = {dim: status[dim] for dim in status.dims if dim not in value.dims}
-    value = value.expand_dims(lacking).transpose(..., *status.dims)
+    # A scalar label, as `sel(lat=40)` leaves it, selects that cell of the parameters.
+    dims = [dim for dim in status.dims if dim in value.dims or dim not in value.coords]
+    lacking = {dim: status[dim] for dim in dims if dim not in value.dims}
+    value = value.expand_dims(lacking).transpose(..., *dims)
     attrs = {"long_name": f"Total that gives the value of {index.name}"}
     units = "1" if index.name == "rdi" else units  # its total is rain over PET
     attrs |= {} if units == "no units" else {"units": units}
     arrays = {_VALUE: value} | {str(key): array for key, array in fitted.items()}
     output = Output({}, "float64", attrs=attrs | provenance(params, value))
     result = map_cells(functools.partial(_totals, index), arrays, {"total": output}, core=core)
+    labels = {n: c for n, c in status.coords.items() if set(c.dims) <= set(dims)}
     return result["total"].assign_coords(
-        {n: c for n, c in status.coords.items() if n not in result.coords}
+        {n: c for n, c in labels.items() if n not in result.coords}
     )
 
 

@@ -90,3 +90,11 @@ def test_what_has_no_inverse(ds):
         gd.inverse(gd.spei(ds), gd.fit(ds))
     with pytest.raises(gd.OptionError, match="index_value='dry'"):
         gd.inverse("dry", gd.fit(ds))
+
+
+def test_the_index_of_one_cell_gives_that_cells_totals(ds):
+    heat = ds.pet.rename("Demand, mean (daily)")
+    params = gd.fit(heat, index="standardize", distribution="normal", clip=None)
+    found = gd.inverse(gd.transform(heat, params)[:, 1, 2], params)
+    assert (found.dims, found.units) == (("time",), "mm")
+    assert_allclose(found, heat[:, 1, 2], rtol=1e-5)
