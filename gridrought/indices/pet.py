@@ -12,7 +12,7 @@ from gridrought.cube.grid import find_lat_lon
 from gridrought.cube.stretches import map_stretches
 from gridrought.errors import InputError, OptionError, choose, warn
 from gridrought.indices.pet_methods import METHODS, USUAL_WIND, calibration_months, sun_of
-from gridrought.records.inputs import Data, pick, public
+from gridrought.records.inputs import Data, as_xarray, pick, public
 from gridrought.records.periods import Period, PeriodLike, check_calibration
 from gridrought.records.provenance import provenance
 from gridrought.records.record import Record, read_record
@@ -41,6 +41,7 @@ def _for_cells(option: str, given: Any, data: xr.Dataset, series: Record) -> xr.
         return xr.DataArray(float(given))
     if not isinstance(given, xr.DataArray):
         raise OptionError(f"{option}={given!r} is not allowed. Use a number or a DataArray.")
+    given = as_xarray(given)
     if series.dim in given.dims:  # as ERA5 repeats its orography
         given = given.isel({series.dim: 0}, drop=True)
     try:
@@ -85,8 +86,8 @@ def _wind_height(data: xr.Dataset, height: float | None) -> float:
         return 2.0
     stated: Any = data["sfcWind"].attrs.get("height") if height is None else height
     level = data.coords.get("height")
-    if stated is None and level is not None and level.size == 1 and level.item() != 2:
-        stated = level.item()  # one of 2 m may have come with the temperature
+    if stated is None and level is not None and level.size == 1 and level.item() > 2:
+        stated = level.item()  # one of 1.5 or 2 m may have come with the temperature
     number = re.fullmatch(r"(\d+\.?\d*) ?m?", str(stated).strip())
     if not number or not 0.5 <= float(number[1]) <= 200:
         raise OptionError(

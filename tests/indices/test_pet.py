@@ -170,6 +170,7 @@ def test_a_stray_inverted_day_is_missing(globe):
         (lambda ds: ds.drop_vars("orog"), PENMAN, "elevation="),
         (lambda ds: ds, PENMAN | {"elevation": xr.DataArray([1, 2], dims="lat")}, "gd.regrid"),
         (lambda ds: ds, {"method": "penman-monteith"}, "wind_height="),
+        (lambda ds: ds.assign_coords(height=1.5), {"method": "penman-monteith"}, "wind_height="),
         (lambda ds: ds.assign(hurs=ds.hurs.copy(data=ds.hurs / 100)), PENMAN, "not believable"),
     ],
 )
@@ -237,3 +238,9 @@ def test_a_wrong_path_draws_no_other_advice(tmp_path):
     with pytest.raises(gd.InputError, match="peter") as raised:
         open_inputs([["pr"], ["pet"]], tmp_path / "peter.nc")
     assert "To compute PET" not in str(raised.value)
+
+
+def test_an_elevation_may_be_a_pint_quantity(globe):
+    feet = xr.DataArray(pytest.importorskip("pint").Quantity(np.array(5000.0), "ft"))
+    found = gd.pet(globe, **PENMAN, elevation=feet)
+    np.testing.assert_allclose(found, gd.pet(globe, **PENMAN, elevation=1524), rtol=1e-6)
