@@ -9,6 +9,7 @@ from gridrought.errors import InputError
 # Coordinates stored as float32 are off by up to 3e-5 degrees; a thousandth of a cell absorbs that.
 CELL_TOLERANCE = 1e-3
 _MOST_HOLES_PER_CELL = 100
+_STEP_TOLERANCE = 0.02  # float32, or rounding to a few decimals, makes a regular axis this uneven
 _FINE_DEGREES = 1e-3  # about 100 m
 
 
@@ -116,12 +117,18 @@ def _with_holes(centres: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.
     """Restore the rows that `where(drop=True)` removes, or their neighbours would swell."""
     if centres.size < 3:
         return centres, index
-    cells = np.diff(centres) / np.diff(centres).min()
+    gaps = np.diff(centres)
+    cells = gaps / gaps[gaps < 1.5 * gaps.min()].mean()
     whole = np.rint(cells)
-    regular = np.allclose(cells, whole, rtol=2 * CELL_TOLERANCE)
-    if not regular or whole.max() == 1 or whole.sum() > _MOST_HOLES_PER_CELL * centres.size:
+    regular = np.allclose(cells, whole, rtol=_STEP_TOLERANCE)
+    is_sparse = whole.sum() > _MOST_HOLES_PER_CELL * centres.size
+    if not regular or whole.max() == 1 or (is_sparse and np.median(whole) > 1):
         return centres, index
     places = np.r_[0, np.cumsum(whole)].astype(int)
-    filled = np.full(places[-1] + 1, -1)
-    filled[places] = index
-    return np.interp(np.arange(filled.size), places, centres), filled
+    if is_sparse:  # a row on each side of a hole is enough, and all might not fit in memory
+        restored = np.unique(np.r_[places, places[:-1] + 1, places[1:] - 1])
+    else:
+        restored = np.arange(places[-1] + 1)
+    filled = np.full(restored.size, -1)
+    filled[np.searchsorted(restored, places)] = index
+    return np.interp(restored, places, centres), filled

@@ -101,10 +101,13 @@ class Grid:
 
 def find_lat_lon(data: xr.DataArray | xr.Dataset) -> tuple[xr.DataArray, xr.DataArray] | None:
     """Latitude and longitude in degrees, by name, CF attribute or the CRS of x and y; else None."""
+    return stored_lat_lon(data) or _from_crs(data)
+
+
+def stored_lat_lon(data: xr.DataArray | xr.Dataset) -> tuple[xr.DataArray, xr.DataArray] | None:
+    """As `find_lat_lon`, without working them out from a CRS."""
     lat, lon = _named(data, "latitude"), _named(data, "longitude")
-    if lat is not None and lon is not None:
-        return lat, lon
-    return _from_crs(data)
+    return None if lat is None or lon is None else (lat, lon)
 
 
 def lat_lon(data: xr.DataArray | xr.Dataset) -> tuple[xr.DataArray, xr.DataArray]:
@@ -136,7 +139,7 @@ def grid_of(data: xr.DataArray | xr.Dataset) -> Grid:
             "and longitude swapped, or projected? Projected x and y need a CRS."
         )
     coords = {k: c.variable for k, c in data.coords.items() if c.dims and set(c.dims) <= set(dims)}
-    coords |= {c.name: c.variable for c in (lat, lon) if c.name in _candidates(data)}
+    coords |= {c.name: data[c.name].variable for c in (lat, lon) if c.name in _candidates(data)}
     if len(dims) < 2:
         y, x = np.broadcast_arrays(y, x)
         return Grid("points", dims, y, x, coords)
@@ -199,7 +202,12 @@ def _named(data: xr.DataArray | xr.Dataset, which: str) -> xr.DataArray | None:
         if variable.attrs.get("standard_name") == which
         or str(variable.attrs.get("units")).lower() in _UNITS[which]
     ]
-    return data[names[0]] if names else None
+    if not names:
+        return None
+    found = data[names[0]]
+    if str(found.attrs.get("units")).strip().lower() in _RADIANS:  # as on ICON's grid
+        return found.copy(data=np.degrees(found.values)).assign_attrs(units=_UNITS[which][0])
+    return found
 
 
 def _labelled_axes(data: xr.DataArray | xr.Dataset) -> tuple[xr.DataArray, xr.DataArray] | None:

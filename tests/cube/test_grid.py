@@ -39,6 +39,28 @@ def test_dropped_rows_do_not_swell_their_neighbours():
     np.testing.assert_allclose(cell_area(whole.isel(part)), cell_area(whole).isel(part))
 
 
+@pytest.mark.parametrize("stored", [np.float32, lambda lon: lon.round(4)])
+def test_nor_do_they_where_the_coordinates_are_rounded(stored):
+    lon, kept = 280 + np.arange(1200) / 120, np.r_[:100, 1000:1200]
+    exact = cell_area(like([0, 0.01], lon))[:, kept]
+    np.testing.assert_allclose(cell_area(like([0, 0.01], stored(lon[kept]))), exact, rtol=0.01)
+
+
+def test_nor_where_two_small_areas_lie_far_apart():
+    lon = np.r_[:5, 5000:5005] / 120
+    np.testing.assert_allclose(
+        cell_area(like([0, 0.01], lon)), cell_area(like([0, 0.01], lon[:2]))[0, 0], 1e-6
+    )
+
+
+def test_radians_are_not_taken_for_degrees():
+    places = {
+        name: ("cell", [np.pi / 4], {"standard_name": meaning, "units": "radian"})
+        for name, meaning in {"clat": "latitude", "clon": "longitude"}.items()
+    }
+    assert [c.item() for c in lat_lon(xr.Dataset(coords=places))] == pytest.approx([45, 45])
+
+
 def test_equal_area_projection_gives_equal_areas():
     np.testing.assert_allclose(cell_area(projected(np.add)), 625, rtol=5e-3)
 
