@@ -10,12 +10,15 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.batches import Compute, Output, Tiles, run_batches
+from gridrought.cube.grid import EARTH_RADIUS_KM, stored_lat_lon, unit_vectors
 from gridrought.cube.progress import shows_progress
+from gridrought.cube.tally import count
 from gridrought.errors import InputError
 
 __all__ = ["Output", "Tiles", "map_cells"]
 
 _LABEL_TOLERANCE = 1e-4  # degrees stored as float32 are off by up to 3e-5
+_NEARBY_KM = 100  # a gauge may well take its weather from a station this near
 
 
 def _nearest_labels(own: Any, wanted: Any) -> np.ndarray:
@@ -56,10 +59,14 @@ def _at_selected_cell(
 ) -> xr.DataArray:
     """`array` where `reference` was selected, as by `sel(lat=40)`, which leaves a scalar label."""
     for dim in array.dims:
-        if dim not in core and dim in reference.coords and dim not in reference.dims:
+        if dim not in core and dim in reference.coords and not reference.coords[dim].ndim:
             label = xr.DataArray([0], {dim: reference.coords[dim].values[None]})
             array = match_labels(name, array, label, dim).isel({dim: 0}, drop=True)
     return array
+
+
+def _are_labelled(dims: Iterable[Hashable], *arrays: xr.DataArray) -> bool:
+    return all(dim in array.xindexes for array in arrays for dim in dims)
 
 
 def _refuse_reordered(
@@ -68,21 +75,71 @@ def _refuse_reordered(
     """Cells without labels pair by position, which 2-D or station coordinates may contradict."""
     for label, own in array.coords.variables.items():
         other = reference.coords.variables.get(label)
-        if other is None or own.dtype.kind != "f" or not own.ndim or own.sizes != other.sizes:
+        if other is None or not own.ndim or own.sizes != other.sizes:
             continue
-        is_labelled = all(d in reference.indexes and d in array.indexes for d in own.dims)
-        if is_labelled or any(d in core for d in own.dims):
+        if _are_labelled(own.dims, array, reference) or any(d in core for d in own.dims):
             continue
         own = own.transpose(*other.dims)
         if own.equals(other):  # which computes nothing if both are the same lazy array
             continue
-        one, two = (c.values.astype(np.float32).ravel() for c in (own, other))
-        same = functools.partial(np.array_equal, equal_nan=True)
+        are_floats = own.dtype.kind == other.dtype.kind == "f"
+        one, two = (c.values.astype("f4" if are_floats else str).ravel() for c in (own, other))
+        same = functools.partial(np.array_equal, equal_nan=are_floats)
         if not same(one, two) and same(np.sort(one), np.sort(two)):
             raise InputError(
                 f"{name!r} has the data's cells in another order: its {label!r} differs along "
                 f"{own.dims}. Put both in one order, or on one grid with gd.regrid."
             )
+
+
+def _places(array: xr.DataArray, core: Collection[Hashable]) -> list[xr.Variable]:
+    """Latitude and longitude of stations or a curvilinear grid, where they are not the labels."""
+    if all(name in array.dims or not c.ndim for name, c in array.coords.variables.items()):
+        return []  # the usual grid, which needs no search
+    found = stored_lat_lon(array) or ()
+    if all(place.name in array.dims for place in found):
+        return []
+    first = dict.fromkeys(core, 0)  # WRF repeats them at every step
+    return [place.variable.isel(first, missing_dims="ignore") for place in found]
+
+
+def _km(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The distances between unit vectors, flat and without those that are unknown."""
+    chords = np.linalg.norm(one - other, axis=-1)
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords[~np.isnan(chords)] / 2, 1))
+
+
+def _check_places(
+    name: str, array: xr.DataArray, reference: xr.DataArray, core: Collection[Hashable]
+) -> None:
+    """Refuse another grid of the same shape, and warn of stations that are paired far apart."""
+    if not (own := _places(array, core)) or not (other := _places(reference, core)):
+        return
+    if all(map(xr.Variable.equals, own, other)):
+        return
+    sizes = {**other[0].sizes, **other[1].sizes}
+    if not sizes or sizes != {**own[0].sizes, **own[1].sizes}:
+        return
+    here, there = (
+        unit_vectors(*(place.set_dims(sizes).values.astype(float) for place in places))
+        for places in (other, own)
+    )
+    apart = _km(here, there)
+    if len(sizes) == 2 and apart.size and not _are_labelled(sizes, array, reference):
+        steps = _km(here[1:], here[:-1]), _km(here[:, 1:], here[:, :-1])
+        spacing = max((np.median(step) for step in steps if step.size), default=np.inf)
+        if np.median(apart) > spacing / 2:
+            raise InputError(
+                f"{name!r} has the data's shape, but its cells lie about {np.median(apart):,.1f} "
+                "km from the data's. Put both on one grid first, with gd.regrid."
+            )
+    elif far := np.count_nonzero(apart > _NEARBY_KM):
+        count(  # once, however many inputs and passes have these places
+            1,
+            f"At {far:,} of {apart.size:,} places, the inputs that are paired lie over "
+            f"{_NEARBY_KM} km apart, and up to {apart.max():,.0f} km. Check that they are the "
+            "same places, in the same order.",
+        )
 
 
 def _cell_sizes(inputs: Mapping[str, xr.DataArray], core: Collection[Hashable]) -> dict[Any, int]:
@@ -210,16 +267,18 @@ def paired_arrays(
         name: _at_selected_cell(name, array, reference, core) for name, array in inputs.items()
     }
     cells = _cell_sizes(inputs, core)
-    arrays = {}
+    arrays, sets_order = {}, dict.fromkeys(reference.dims, reference)
     for name, array in inputs.items():
         if array.dtype.kind not in "fiub":
             raise InputError(f"{name!r} holds {array.dtype} values. Convert them to numbers.")
         if array is not reference:
             for dim in cells:
                 if dim in array.dims:
-                    first_with_dim = next(other for other in inputs.values() if dim in other.dims)
-                    array = match_labels(name, array, first_with_dim, dim)
+                    array = match_labels(name, array, sets_order.setdefault(dim, array), dim)
+                    if dim not in sets_order[dim].xindexes:  # then the first with labels sets it
+                        sets_order[dim] = array
             _refuse_reordered(name, array, reference, core)
+            _check_places(name, array, reference, core)
         dims = [*(dim for dim in core if dim in array.dims), *cells]
         arrays[name] = array.variable.set_dims(dims).data
     return inputs, arrays, cells
@@ -245,7 +304,8 @@ def map_cells(
         cluster it must pickle, so it should name kernels and not hold them.
     inputs : dict of DataArray
         The first sets the cells, and those in which it is all NaN are skipped. The others are
-        matched to it by their labels, and broadcast.
+        matched to it by their labels, and broadcast. Cells without labels pair by position,
+        unless their coordinates show another order or another grid.
     outputs : dict of Output
         The dimensions, type and attributes of each result.
     core : list of str

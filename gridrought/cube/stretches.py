@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.batches import Output, Tiles, run_batches
-from gridrought.cube.bridge import copy_grid_mapping, map_cells
+from gridrought.cube.bridge import copy_grid_mapping, map_cells, paired_arrays
 
 _FEWEST_STEPS = 12  # so that each cell shows enough values for wrong units to be recognised
 _BLOCK_BYTES = 2**25
@@ -68,6 +68,7 @@ def map_stretches(
 
     import dask.array as da
 
+    paired_arrays(inputs, [dim])  # for its checks
     dims = [dim, *(other for other in reference.dims if other != dim)]
     chunks = _long_enough(reference.variable.transpose(*dims).data).chunks
     rows = xr.Variable([dim], np.arange(count))

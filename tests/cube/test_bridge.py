@@ -1,3 +1,5 @@
+import warnings
+
 import dask
 import numpy as np
 import pytest
@@ -6,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridrought.cube.bridge import Output, map_cells
-from gridrought.errors import InputError
+from gridrought.cube.stretches import map_stretches
+from gridrought.errors import GridroughtWarning, InputError
 
 
 def scaled(tiles):
@@ -56,20 +59,70 @@ def along(dim, labels):
     return xr.DataArray([np.arange(len(labels), dtype=float)], {dim: labels}, ("time", dim))
 
 
+def named_only(array):
+    return array.assign_coords(name=array.lat.astype(str)).drop_vars("lat")
+
+
 @pytest.mark.parametrize(
     ("of_a", "of_b"),
     [
         (lambda a: a.assign_coords(station=list("xyz")), lambda b: b),
         (lambda a: a, lambda b: b.assign_coords(lat=b.lat.astype("float32"))),
         (lambda a: a.chunk(), lambda b: b.chunk()),
+        (named_only, named_only),
     ],
-    ids=["one is labelled", "float32", "lazy"],
+    ids=["one is labelled", "float32", "lazy", "names"],
 )
 def test_places_in_another_order_are_not_paired_by_position(of_a, of_b):
     a = xr.DataArray([[1.0, 2, 3]], {"lat": ("station", [10.1, 20.1, 30.1])}, ("time", "station"))
     assert not b_less_a(a=of_a(a), b=of_b(a)).any()
     with pytest.raises(InputError, match="another order"):
         b_less_a(a=of_a(a), b=of_b(a[:, ::-1]))
+
+
+def placed(lat, lon, dims=("y", "x")):
+    places = {"lat": (dims, lat), "lon": (dims, lon)}
+    return xr.DataArray(np.ones((1, *np.shape(lat))), places, ("time", *dims))
+
+
+LAT, LON = np.mgrid[40:40.35:0.1, 250:250.45:0.1] + 0.01 * np.arange(5)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        placed(LAT + 20, LON),
+        placed(LAT, LON + 0.1),
+        placed(LAT + 20, LON).rename(lat="XLAT", lon="XLONG").transpose().chunk(),
+    ],
+    ids=["another domain", "the next cell", "other names"],
+)
+def test_another_grid_of_the_same_shape_is_refused(other):
+    with pytest.raises(InputError, match="km from the data's"):
+        b_less_a(a=placed(LAT, LON), b=other)
+    in_stretches = placed(LAT, LON)[[0] * 24].chunk(time=12)
+    with pytest.raises(InputError, match="km from the data's"):
+        map_stretches(None, {"a": in_stretches, "b": other.isel(time=0)}, "time", 0)
+
+
+def test_one_grid_stored_in_two_ways_and_nearby_stations_pair_in_silence():
+    gauges = placed([10, 20, np.nan], [5, 179.9, 0], ["station"])
+    with warnings.catch_warnings(action="error"):
+        b_less_a(a=placed(LAT, LON), b=placed(LAT.astype("f4"), (LON - 360).round(2)))
+        b_less_a(a=gauges, b=placed([10.5, 20, 30], [5, -179.9, 0], ["station"]))
+
+
+def test_stations_that_are_paired_far_apart_are_told():
+    gauges = placed([10, 20], [5, 5], ["station"])
+    with pytest.warns(GridroughtWarning, match="At 1 of 2 places.* 1,112 km"):  # ten degrees
+        b_less_a(a=gauges, b=placed([10, 30], [5, 5], ["station"]))
+    with pytest.raises(InputError, match="has dimensions"):
+        b_less_a(a=gauges, b=along("lat", [10, 20]))
+
+
+def test_later_inputs_pair_by_label_where_the_first_has_no_labels():
+    a = along("cell", [1, 2])
+    assert not b_less_a(plain=a.drop_vars("cell"), a=a, b=a.sel(cell=[2, 1])).any()
 
 
 def test_members_pair_by_label_where_the_first_input_has_none():
