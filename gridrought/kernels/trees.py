@@ -216,7 +216,9 @@ def _best_feature(
     min_leaf, n_tried, orders, turns = growth
     shuffle, n_features, best = _draw_below(node.key, len(orders)), orders.shape[1], 0
     # The turn replaces the last bits of a gain, so the node's order decides between equal gains.
-    turn_bits = 255 if n_features <= 256 else 4095
+    turn_bits = 255
+    while turn_bits < n_features - 1:
+        turn_bits = turn_bits << 4 | 15
     if classes is not None:
         _class_shares(entries, first, node, classes)
     for group in range(turns.shape[1] // FEW_LANES):
