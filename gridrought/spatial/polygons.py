@@ -41,7 +41,7 @@ def named(zones: Any, name_column: str | None) -> pd.Series:
             raise InputError(f"Zone {name!r} is a {kind}, not a polygon. Drop it, or buffer it.")
     zones = geopandas.GeoSeries(zones)
     if zones.crs is not None and not zones.crs.equals("EPSG:4326", ignore_axis_order=True):
-        zones = zones.to_crs("EPSG:4326")
+        zones = _unprojected(zones) if zones.crs.is_projected else zones.to_crs("EPSG:4326")
     if not len(zones) or np.abs(zones.total_bounds[[1, 3]]).max() > 90.001:
         raise InputError(
             f"The zones' bounds are {zones.total_bounds.round(1).tolist()}, not degrees. Give them "
@@ -54,6 +54,23 @@ def named(zones: Any, name_column: str | None) -> pd.Series:
     if series.index.is_unique:
         return series
     return series.groupby(level=0, sort=False, dropna=False).agg(shapely.union_all)
+
+
+def _unprojected(zones: Any) -> Any:
+    """Projected shapes in degrees. One that crosses 180 degrees runs on beyond it."""
+    import shapely
+
+    def eastward(points: np.ndarray) -> np.ndarray:
+        return np.column_stack([points[:, 0] % 360, points[:, 1]])
+
+    degrees = zones.to_crs("EPSG:4326")
+    for number in np.flatnonzero(degrees.bounds.eval("maxx - minx") > 180):
+        # Corners alone do not tell which way round the globe a side runs.
+        shape = zones.iloc[[number]]
+        outline = shape.segmentize(shape.length.item() / 100).to_crs("EPSG:4326").get_coordinates()
+        if np.ptp(outline["x"] % 360) < 180:
+            degrees.iloc[number] = shapely.transform(degrees.iloc[number], eastward)
+    return degrees
 
 
 def _names(table: pd.DataFrame, name_column: str | None) -> pd.Index:

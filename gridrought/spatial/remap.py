@@ -21,7 +21,7 @@ from gridrought.records.missing import Codes, codes_of, count_codes, find_codes
 from gridrought.records.options import check_number
 from gridrought.records.provenance import provenance
 from gridrought.records.quality import without_flagged
-from gridrought.records.signs import vouch_for_sign
+from gridrought.records.signs import may_be_negated, unlabelled_stacks, vouch_for_sign
 from gridrought.records.timeaxis import in_own_steps
 from gridrought.records.units import find_conversion
 from gridrought.records.variables import VARIABLES
@@ -161,11 +161,14 @@ def remap(
     if clash:
         raise InputError(f"The data already have a dimension {clash.pop()!r}. Rename it first.")
     data, crs = in_own_steps(data), crs_name(data)
+    # A column of a table of stations must not displace the data's variable or axis of that name.
+    taken = {*data.dims, *getattr(data, "data_vars", ())}
+    taken -= {*grid.dims, *grid.coords, *target.dims, crs}
     coords = {
         name: variable
         for name, variable in data.coords.variables.items()
         if not set(variable.dims) & set(grid.dims) and name != crs and name not in grid.coords
-    } | target.coords
+    } | {name: variable for name, variable in target.coords.items() if name not in taken}
     if isinstance(data, xr.DataArray):
         moved = _remap_array(data, grid, target, weights_for(data))
         result = xr.DataArray(moved, coords, name=data.name)
@@ -174,9 +177,11 @@ def remap(
     variables, left_out = {}, []
     bounds = {(c.attrs | c.encoding).get("bounds") for c in data.coords.variables.values()}
     for name, array in data.data_vars.items():
-        if name == crs or name in coords or name in grid.coords:
+        if name == crs or name in grid.coords:
             continue
-        if not set(grid.dims) & set(array.dims):
+        if name in target.dims:
+            count(1, f"{name!r} was left out, as the result has a dimension of that name.")
+        elif not set(grid.dims) & set(array.dims):
             variables[name] = array.variable
         elif set(grid.dims) <= set(array.dims) and array.dtype.kind in "biuf":
             variables[name] = _remap_array(array, grid, target, weights_for(array))
@@ -236,11 +241,20 @@ def _remap_array(
         result = result.astype(array.dtype)
     place = min((array.dims.index(dim) for dim in grid.dims), default=len(others))
     moved = xr.Variable([*others, *target.dims], result, provenance(array) | attrs)
-    if array.encoding:  # which shows that an index has not been negated
-        vouch_for_sign(moved)
-    if crs := crs_name(xr.Dataset(coords=target.coords)):
-        moved.encoding["grid_mapping"] = crs
+    _pass_on_sign(array, moved)
+    if crs := crs_name(xr.Dataset(coords=target.coords)):  # any encoding would vouch for the sign
+        (moved.attrs if may_be_negated(array) else moved.encoding)["grid_mapping"] = crs
     return moved.transpose(*others[:place], *target.dims, *others[place:])
+
+
+def _pass_on_sign(array: xr.DataArray, moved: xr.Variable) -> None:
+    """Leave `moved` as sure of its sign as `array` was, and as plainly a join of several."""
+    if stacks := [dim for dim in unlabelled_stacks(array) if dim in moved.dims]:
+        first = moved.isel(dict.fromkeys(stacks, 0))
+        vouch_for_sign(first)
+        moved.encoding = first.encoding
+    elif array.encoding and not may_be_negated(array):
+        vouch_for_sign(moved)
 
 
 def _cropped(source: xr.Variable, grid: Grid, weights: Weights) -> tuple[xr.Variable, Weights]:

@@ -1,6 +1,7 @@
 """Sample a cube at stations."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -76,6 +77,8 @@ def points_of(stations: Stations) -> Grid:
     points = grid_of(stations)
     if points.kind != "points":
         raise InputError("The stations are a grid. Use gd.regrid for that.")
+    # A code such as -9999 would wrap around the globe to a real longitude.
+    points = replace(points, lon=np.where(abs(points.lon) > 360, np.nan, points.lon))
     if np.isnan(points.lat + points.lon).all():
         raise InputError("No station has a latitude and a longitude. Pass locations= on reading.")
     return points

@@ -283,7 +283,9 @@ def _numbered(labels: xr.DataArray) -> tuple[xr.DataArray, np.ndarray]:
     absent = [labels.attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
     names = pd.Index(pd.unique(values)).dropna().difference(["", *absent], sort=False).sort_values()
     meanings = str(labels.attrs.get("flag_meanings", "")).split()
-    if not meanings and names.dtype.kind in "fiu":
+    flags = np.atleast_1d(labels.attrs.get("flag_values", []))
+    is_named = bool(meanings) and len(meanings) == len(flags)
+    if not is_named and names.dtype.kind in "fiu":
         names = _without_codes(names, labels)
     if names.dtype.kind == "f" and (names % 1 != 0).any():
         raise InputError(
@@ -292,8 +294,9 @@ def _numbered(labels: xr.DataArray) -> tuple[xr.DataArray, np.ndarray]:
         )
     if len(names) > MAX_ZONES:
         raise InputError(f"The labels name {len(names):,} zones, over the limit of {MAX_ZONES:,}.")
-    flags = np.atleast_1d(labels.attrs.get("flag_values", []))
-    if meanings and len(meanings) == len(flags):
+    if is_named:
+        if len(unnamed := names[~names.isin([*flags, -1])]):  # -1 is our own "none"
+            count(1, f"Cells labelled {listed(unnamed)} are in no zone, as flag_values omits that.")
         names = names[names.isin(flags)]
         shown = np.array(meanings)[pd.Index(flags).get_indexer(names)]
     else:

@@ -184,3 +184,13 @@ def test_each_code_is_found_among_values_that_pass_it(method, dtype):
         with pytest.warns(gd.GridroughtWarning, match="taken as missing: 1"):
             found = gd.regrid(field, field, method=method)
         np.testing.assert_allclose(found, [[-2e9, 1234.5], [-150, np.nan]])
+
+
+def test_a_doubt_about_the_sign_survives():
+    ds = gd.sample(shape=(2, 3))
+    spi, eddi, crs = gd.spi(ds), gd.eddi(ds), {"grid_mapping_name": "latitude_longitude"}
+    grid = ds.assign_coords(crs=((), 0, crs))
+    gd.classify(gd.regrid(eddi, grid))
+    for index, message in [(-eddi, "negated"), (xr.concat([spi, eddi], "k"), "join several")]:
+        with pytest.raises(gd.OptionError, match=message):
+            gd.classify(gd.regrid(index, grid))

@@ -63,3 +63,14 @@ def test_projected_grid_and_one_station():
     station = xr.Dataset(coords={"lat": 46.8, "lon": 10.8})
     result = gd.at_stations(projected(np.multiply), station, method="bilinear")
     assert result.item() == pytest.approx(46.8 * 10.8, abs=0.02)
+
+
+def test_columns_of_the_stations_displace_nothing(places):
+    data = cube(np.arange(30.0, 50), np.arange(-20.0, 10))
+    found = gd.at_stations(data.to_dataset(name="orog"), places.assign(time=0))
+    xr.testing.assert_equal(found.orog, gd.at_stations(data, places[["lat", "lon"]]))
+
+
+def test_a_code_is_no_longitude():
+    with pytest.warns(gd.GridroughtWarning, match="without a position are left missing: a"):
+        gd.at_stations(cube([0, 1], [80, 81]), {"a": (0, -9999), "b": (0, 81)})

@@ -54,6 +54,8 @@ def test_zone_across_the_date_line_and_one_smaller_than_a_cell():
     result = gd.zonal_mean(data, zones)
     both = data[:, :, [0, -1]].mean(["lat", "lon"])
     np.testing.assert_allclose(result.T, [both, both, data[:, 1, 180]])
+    pacific = geopandas.GeoSeries([zones["whole"]], crs=4326).to_crs(3832)
+    np.testing.assert_allclose(gd.zonal_mean(data, pacific)[:, 0], both, rtol=1e-6)
 
 
 def test_labels_on_the_same_and_on_a_finer_grid(data, tmp_path):
@@ -118,6 +120,13 @@ def test_class_names_come_from_flags(data):
     labels, names = zone_labels(classes, data)
     assert names.tolist() == ["arid", "humid"]
     assert labels.values[[0, -1, 0], [-1, -1, 0]].tolist() == [1, 0, -1]
+    with pytest.warns(gd.GridroughtWarning, match="labelled 7 are in no zone"):
+        zone_labels(classes.where(classes != 3, 7), data)
+
+
+def test_a_variable_called_zone_is_left_out_with_a_warning(data):
+    with pytest.warns(gd.GridroughtWarning, match="'zone' was left out"):
+        assert list(gd.zonal_mean(xr.Dataset({"x": data, "zone": data}), ZONES)) == ["x"]
 
 
 def test_projected_cube():
