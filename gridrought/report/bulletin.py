@@ -18,7 +18,7 @@ from gridrought.records.inputs import Data, public
 from gridrought.records.options import Scale, plain
 from gridrought.records.periods import PeriodLike
 from gridrought.report.findings import findings_of
-from gridrought.report.outlook import OutlookRequest, check_outlook_options
+from gridrought.report.outlook import LEADS, OutlookRequest, check_outlook_options
 from gridrought.report.page import Page
 from gridrought.report.region import ReportedRegion, region_of
 from gridrought.report.subject import as_dataset, cells_of, from_store, stored_indices
@@ -86,7 +86,7 @@ def report(
     pet: str | None = None,
     data: Data | Files | None = None,
     whole_record: bool | None = None,
-    lead: int | Sequence[int] | None = (1, 2, 3),
+    lead: int | Sequence[int] | None = LEADS,
     model: str = "auto",
     outlook_options: Mapping[str, Any] | None = None,
     tested: bool = True,
@@ -157,9 +157,9 @@ def report(
         Test the outlook's skill on past years. A large grid is tested on an even spread of its
         cells, as the page then says. To use them all, give a `backtest`.
     outlook : Dataset, optional
-        A result of `gd.forecast` to show, in place of making one.
+        A result of `gd.forecast` for the same index and calibration, in place of making one.
     backtest : Dataset, optional
-        A result of `gd.backtest`, for the skill of that outlook.
+        A result of `gd.backtest` with the outlook's model, for its skill.
     trigger : Dataset, optional
         A result of `gd.trigger`, to say for each zone and lead whether it is met.
     overwrite : bool

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gridrought.cube.grid import SameKind, find_lat_lon, grid_of
 from gridrought.cube.tally import uncounted
-from gridrought.errors import InputError, listed
+from gridrought.errors import InputError, OptionError, listed
 from gridrought.records.arrays import ratio_or_nan
 from gridrought.spatial.zones import (
     Raster,
@@ -46,6 +46,13 @@ class ReportedRegion:
     @property
     def kind(self) -> str:
         return "single" if self.cells.size == 1 else "area" if self.cells.ndim > 1 else "stations"
+
+    @property
+    def measure(self) -> str:
+        """What the weights count. The cells of a grid without positions have no known area."""
+        if self.kind != "area":
+            return "stations"
+        return "km2" if find_lat_lon(self.cells) else "cells"
 
     @cached_property
     def own_weights(self) -> np.ndarray:
@@ -180,6 +187,8 @@ def region_of(
     else:
         own = np.ones(cells.size)
     if zones is None:
+        if name_column is not None:
+            raise OptionError(f"name_column={name_column!r} names zones. Give those too.")
         return _without_zones(cells, own, population)
     zones = open_zones(zones, name_column)
     areas, sizes, labels = zone_weights(zones, cells)

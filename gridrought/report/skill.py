@@ -11,7 +11,7 @@ from gridrought.report.region import ReportedRegion
 
 REGION_CELLS, PLACE_CELLS = 2000, 200  # more would hardly change a mean of their scores
 # Options of the forecast that join cells, or may bring maps of their own.
-_NEED_THE_GRID = {"covariates", "ensemble", "neighbours", "predictors", "setup", "zones"}
+_NEED_THE_GRID = {"ensemble", "neighbours", "predictors", "setup", "zones"}
 _SAMPLED = "sampled_cell"
 _STRIDES = 0.7548776662466927, 0.5698402909980532  # powers of the plastic number, which mix evenly
 

@@ -25,7 +25,7 @@ def _columns(found: Findings) -> dict[str, object]:
         if before:
             columns["in_drought_change"] = (state.in_drought - before.in_drought).round(4)
         columns["assessed"] = state.assessed.round(4)
-        columns["area_km2" if region.kind == "area" else "stations"] = region.sizes.round(1)
+        columns["area_km2" if region.measure == "km2" else region.measure] = region.sizes.round(1)
     people = {
         "people": region.all_people,
         "people_in_drought": state.people_in_drought,

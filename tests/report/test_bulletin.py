@@ -12,10 +12,11 @@ import xarray as xr
 
 import gridrought as gd
 from gridrought.report import skill
-from tests.report.pages import Page, number
+from tests.report.pages import Page, four_cells, number
 
 pytestmark = pytest.mark.filterwarnings("ignore::gridrought.GridroughtWarning")
 WEST, EAST = shapely.box(9.5, -1, 10.5, 1), shapely.box(10.5, -1, 11.5, 1)
+ONE_LEAD = {"scale": 3, "lead": 1, "model": "conditional"}
 NONE = "\N{EN DASH}"
 
 
@@ -425,6 +426,7 @@ def test_sierra_leone_in_march_2025(cli, data_dir, tmp_path):
         ("--table places.csv", "a row for each district"),
         ("--table places.nc", "must end in one of"),
         ("--data rain.nc", "the source is raw"),
+        ("--name-column district", "names zones"),
         ("--template old.html -o old.html --overwrite", "is an input as well"),
     ],
 )
@@ -523,6 +525,80 @@ def test_a_given_outlook_is_not_credited_to_an_unused_ensemble(report, rain):
     with pytest.warns(gd.GridroughtWarning, match="without its ensemble, since its outlook is"):
         page = report(rain, outlook=outlook, model="auto", outlook_options={"ensemble": "runs.nc"})
     assert "not a weather forecast" in page.text["skill"]
+
+
+@pytest.fixture(scope="module")
+def hindcast():
+    return gd.backtest(four_cells(), train=0.4, **ONE_LEAD)
+
+
+class TestGivenResults:
+    @pytest.mark.parametrize(
+        ("options", "message"),
+        [
+            ({"model": "linear"}, "whose model is 'conditional', not 'linear'"),
+            ({"scheme": "usdm"}, "whose scheme is 'mckee', not 'usdm'"),
+            ({"lead": 2}, "none of the outlook's leads"),
+            ({"lead": None}, "no outlook"),
+        ],
+    )
+    def test_those_of_another_outlook_are_left_out(self, report, rain, hindcast, options, message):
+        options, trigger = ONE_LEAD | options, gd.trigger(hindcast)
+        with pytest.warns(gd.GridroughtWarning) as told:
+            page = report(rain, backtest=hindcast, trigger=trigger, **options)
+        said = " ".join(str(one.message) for one in told if message in str(one.message))
+        assert "backtest" in said and "trigger" in said
+        assert page.text == report(rain, **options).text
+
+    def test_a_trigger_is_shown_only_for_its_own_place_and_month(self, report, rain, hindcast):
+        zones = {"west": WEST, "east": EAST}
+        whole, east = (
+            gd.trigger(hindcast),
+            gd.trigger(hindcast, zones=zones).sel(zone="east", month=1),
+        )
+        page = report(rain, zones=zones, trigger=east, tested=False, **ONE_LEAD)
+        cells = {name: row["Jan 2021"] for name, row in page.table("outlook-table").items()}
+        assert "trigger" in cells["east"] and "trigger" not in cells["west"] + page.text["outlook"]
+        assert "trigger" in report(rain, zones=zones, trigger=whole, **ONE_LEAD).text["outlook"]
+        for options, message in [
+            ({"zones": {"west": WEST}, "trigger": whole}, "other cells"),
+            ({"trigger": whole.sel(month=[6, 7])}, "this time of year"),
+        ]:
+            with pytest.warns(gd.GridroughtWarning, match=message):
+                assert "trigger" not in report(rain, **options, **ONE_LEAD).text["outlook"]
+
+    def test_skill_is_the_outlook_s_own_against_climatology(self, report, rain, hindcast):
+        both = gd.backtest(rain, train=0.4, **ONE_LEAD | {"model": ["linear", "conditional"]})
+        pages = [report(rain, backtest=one, **ONE_LEAD) for one in (both, hindcast)]
+        assert pages[0].text == pages[1].text
+        with pytest.warns(gd.GridroughtWarning, match="whose baseline is 'persistence'"):
+            report(rain, backtest=hindcast.sel(baseline="persistence"), **ONE_LEAD)
+
+    def test_an_outlook_of_another_index_is_refused(self, report, rain, hindcast):
+        outlook = gd.forecast(rain, **ONE_LEAD)
+        for options, message in [
+            ({"outlook": outlook, "calibration": (1981, 2010)}, "calibration 1981-2020"),
+            ({"outlook": outlook, "distribution": "pe3"}, "distribution gamma"),
+            ({"outlook": outlook.assign_attrs(freq="dekad")}, "SPI-3 by month"),
+            ({"outlook": hindcast}, "not a result of gd.forecast"),
+        ]:
+            with pytest.raises(gd.InputError, match=message):
+                report(rain, scale=3, **options)
+        earlier = gd.forecast(rain, origin="2015-06", **ONE_LEAD)
+        with pytest.warns(gd.GridroughtWarning, match="leads of the given outlook"):
+            page = report(rain, scale=3, time="2015-06", outlook=earlier, lead=2)
+        assert list(page.table("outlook")) == ["Jul 2015"]
+
+
+def test_an_index_with_covariates_gets_no_outlook_of_one_without(report, rain):
+    enso = pd.DataFrame({"enso": np.random.default_rng(0).normal(size=480)}, rain.indexes["time"])
+    page = report(rain, index="nspi", covariates=enso, scale=3)
+    assert "on the index alone" in page.text["skill"]
+
+
+def test_cells_without_positions_are_not_called_square_kilometres(report, rain):
+    page = report(rain.drop_vars(["lat", "lon"]), scale=3, lead=None)
+    assert page.table("classes")["Total"]["Cells"] == "4"
 
 
 def test_a_stale_predictor_of_the_outlook_is_told(report, rain):
