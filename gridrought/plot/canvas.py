@@ -33,7 +33,11 @@ def thinned(field: xr.DataArray, most: int = MOST_CELLS_ACROSS) -> xr.DataArray:
 
 def places(field: xr.DataArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Longitude, latitude and value, alike in shape, with longitudes unbroken at any seam."""
-    lat, lon = xr.broadcast(*lat_lon(field))
+    lat, lon = lat_lon(field)
+    if lat.ndim == lon.ndim == 1 and lat.dims != lon.dims:  # a cut at a seam, as 0-10 with 350-359
+        field = field.isel({lon.dims[0]: np.unwrap(lon.values, period=360).argsort()})
+        lat, lon = lat_lon(field)
+    lat, lon = xr.broadcast(lat, lon)
     if own := [dim for dim in ("y", "rlat") if dim in lat.dims]:  # rows first, however it is stored
         lat, lon = lat.transpose(*own, ...), lon.transpose(*own, ...)
     field = field.squeeze([d for d, n in field.sizes.items() if n == 1 and d not in lat.dims])

@@ -11,6 +11,7 @@ from gridrought.errors import InputError, choose
 from gridrought.plot import style
 from gridrought.plot.style import figure
 from gridrought.plot.tables import draw_bars, draw_grid
+from gridrought.records.options import check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,7 +103,7 @@ def importance(
         if weights is None:
             raise InputError("This result has no weights. Pass that of gd.select_features.")
         weights = weights.sort_values(ascending=False)
-    weights = weights.iloc[:top]
+    weights = weights.iloc[: check_count("top", top)]
     kept = [chosen is None or name in chosen for name in weights.index]
     ax = draw_bars(ax, weights.to_frame(), np.where(kept, style.DISTINCT[0], style.MISSING))
     ax.set_xlabel("Importance" if chosen is None else "Weight (blue: selected)")

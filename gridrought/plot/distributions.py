@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from gridrought.analysis.scores import scores
+from gridrought.cube.tally import uncounted
 from gridrought.errors import InputError, OptionError, choose, listed
-from gridrought.indices.classes import SchemeLike, classify, scheme_of
+from gridrought.indices.classes import SchemeLike, scheme_of
 from gridrought.plot import style
 from gridrought.plot.style import Named, Values, figure, mpl
 from gridrought.plot.tables import draw_bars
@@ -32,7 +33,8 @@ def _counts(array: xr.DataArray, edges: np.ndarray) -> np.ndarray:
 
 def _edges(arrays: list[xr.DataArray], bins: int) -> np.ndarray:
     finite = [array.where(np.isfinite(array)).astype(float) for array in arrays]
-    ends = np.array(dask.compute(*(end for one in finite for end in (one.min(), one.max()))))
+    with uncounted():  # a lazy array is read again for its counts
+        ends = np.array(dask.compute(*(end for one in finite for end in (one.min(), one.max()))))
     if np.isnan(ends).all():
         raise InputError("There is no value to draw: all are missing.")
     low, high = np.nanmin(ends), np.nanmax(ends)
@@ -75,7 +77,7 @@ def histogram(
     >>> import gridrought as gd
     >>> ax = gd.plot.histogram(gd.spi(gd.sample().pr.sel(lat=18.5, lon=20.5), scale=3))
     """
-    named = style.by_name(values, scale)
+    named = {name: style.numbers(one, name) for name, one in style.by_name(values, scale).items()}
     first = next(iter(named.values()))
     edges = _edges([*named.values()], check_count("bins", bins, 2))
     counts = {name: _counts(array, edges) for name, array in named.items()}
@@ -105,8 +107,8 @@ def histogram(
 
 def _class_counts(array: xr.DataArray, scheme: SchemeLike | None) -> tuple[pd.Series, Any]:
     """The count of each class by name, and the classes' colours."""
-    if not flags_of(array) and (scheme or "scheme" in array.attrs):
-        array = classify(array, scheme=scheme)
+    if scheme or "scheme" in array.attrs or flags_of(array):
+        array = style.classed(array, scheme)
     if not (flags := flags_of(array)):
         counts = pd.Series(array.values.ravel()).value_counts().sort_index()
         if len(counts) > _MOST_GROUPS:
@@ -235,10 +237,11 @@ def boxes(
     """
     if hue is not None:
         whole = xr.DataArray(values)
+        whole = whole if scale is None else style.select(whole, scale=scale)
         labels = whole[choose("hue", hue, whole.dims)].values
         values = {label: whole.isel({hue: n}, drop=True) for n, label in enumerate(labels)}
     named = style.by_name(values, scale, may_pool=isinstance(by, str) and by == "scale")
-    found = {name: _groups(array, by) for name, array in named.items()}
+    found = {name: _groups(style.numbers(array, name), by) for name, array in named.items()}
     names = list(dict.fromkeys(name for own in found.values() for name in own if own[name].size))
     if not names:
         raise InputError("There is no value to draw: all are missing.")
@@ -301,7 +304,10 @@ def scatter(
     >>> ax = gd.plot.scatter(test.observed, test.predicted)
     """
     across, up = (style.select(xr.DataArray(one), scale=scale) for one in (observed, predicted))
-    across, up = across.squeeze(), up.squeeze()
+    across, up = (
+        style.numbers(across.squeeze(), "observed"),
+        style.numbers(up.squeeze(), "predicted"),
+    )
     if set(across.dims) != set(up.dims):
         raise InputError(
             f"The observed values lie along {across.dims}, and the predicted along {up.dims}. "

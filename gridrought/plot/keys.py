@@ -35,7 +35,9 @@ class ColourScale:
 
     @property
     def meaning(self) -> tuple:
-        return self.drawn.get_clim(), self.drawn.cmap.name, tuple(self.names.values())
+        drawn, names = self.drawn, tuple(self.names.values())
+        colours = drawn.cmap(np.linspace(0, 1, 256)).tobytes()  # made-up ramps all have one name
+        return drawn.get_clim(), type(drawn.norm), colours, names
 
 
 @figure

@@ -10,13 +10,13 @@ import numpy as np
 import xarray as xr
 
 from gridrought.errors import OptionError, choose
-from gridrought.indices.classes import SchemeLike, classify, scheme_of
+from gridrought.indices.classes import SchemeLike, scheme_of
 from gridrought.plot import canvas, geography, keys, style
 from gridrought.plot.style import P, R, figure, mpl
 from gridrought.records.colours import colours_of
 from gridrought.records.flags import flags_of
 from gridrought.records.inputs import public
-from gridrought.records.options import check_count
+from gridrought.records.options import check_count, check_number
 from gridrought.records.periods import PeriodLike, within
 from gridrought.records.timeaxis import time_dim
 from gridrought.records.units import find_conversion
@@ -68,11 +68,11 @@ def _show(
     name_column: str | None = None,
     names: bool = False,
 ) -> canvas.Canvas:
-    if names and zones is None:
-        raise OptionError("names=True writes the names of zones. Pass them as zones=.")
+    if (names or name_column is not None) and zones is None:
+        raise OptionError("names and name_column are for the names of zones. Pass those as zones=.")
     if cmap is not None:
         own = style.colour_map(cmap)
-        colours = colours | {"cmap": own.resampled(len(key["names"])) if "names" in key else own}
+        colours = colours | {"cmap": own.resampled(colours["cmap"].N) if "names" in key else own}
     panel = canvas.draw(style.axes(ax, _SIZE), field, **colours)
     shapes = None if zones is None else zone_shapes(zones, name_column)
     outlines = None if shapes is None else geography.rings(shapes)
@@ -118,8 +118,7 @@ def _as_classes(
     index: xr.DataArray, scheme: SchemeLike | None
 ) -> tuple[xr.DataArray, dict, dict, str]:
     """The classes, their colours, their key, and what to call them."""
-    is_classed = bool(flags_of(index))
-    classes = index if is_classed else classify(index, scheme=scheme)
+    classes = style.classed(index, scheme)
     names = {code: style.words(name) for code, name in flags_of(classes).items()}
     codes = range(min(names), max(names) + 1)
     is_drought = "class_scheme" in classes.attrs
@@ -131,7 +130,7 @@ def _as_classes(
     cmap = mpl.colors.ListedColormap(shades)
     colours = {"cmap": cmap, "vmin": min(names) - 0.5, "vmax": max(names) + 0.5}
     called = "Drought classes" if is_drought else classes.attrs.get("long_name", "Classes")
-    called = called if is_classed else style.index_name(index)
+    called = called if flags_of(index) else style.index_name(index)
     return classes, colours, {"names": names}, called
 
 
@@ -163,7 +162,7 @@ def index_map(
     >>> ax = gd.plot.index_map(gd.spi(gd.sample().pr, scale=3), time="1999-04")
     """
     chosen, field = scheme_of(index, scheme), style.select(index, time=time, scale=scale)
-    name = style.index_name(field)
+    field, name = style.numbers(canvas.thinned(field)), style.index_name(field)
     key = {"label": f"{name} ({'high' if chosen.dry_is_high else 'low'} is dry)"}
     return _show(field, style.index_colours(chosen), key, name + _dated(field), **options).ax
 
@@ -240,10 +239,9 @@ def small_multiples(
     if isinstance(times, Sized) and not isinstance(times, str):
         fields = [style.select(index, time=time) for time in times]  # type: ignore[union-attr]
     else:
-        index = (
-            index.isel({dim: slice(-12, None)}) if times is None else within(index, times, "times")
-        )
-        fields = [index.isel({dim: n}) for n in range(index.sizes[dim])]
+        index = index if times is None else within(index, times, "times")
+        rows = index.indexes[dim].argsort()
+        fields = [index.isel({dim: n}) for n in (rows[-12:] if times is None else rows)]
     if not 1 <= len(fields) <= _MOST_PANELS:
         raise OptionError(f"times={times!r} gives {len(fields)} maps. Choose 1 to {_MOST_PANELS}.")
     columns = min(check_count("columns", columns, 1), len(fields))
@@ -301,7 +299,8 @@ def value_map(
     >>> import gridrought as gd
     >>> ax = gd.plot.value_map(gd.drought_stats(gd.spi(gd.sample().pr, scale=6)).max_duration)
     """
-    field, units = canvas.thinned(field).compute(), str(field.attrs.get("units", "1"))
+    field = style.numbers(canvas.thinned(field).compute())
+    units = str(field.attrs.get("units", "1"))
     colours: dict[str, Any] = {"cmap": mpl.colormaps["YlOrBr"]}
     key = {"label": style.units_label(units)}
     if (field.min() if vmin is None else vmin) < 0 < (field.max() if vmax is None else vmax):
@@ -404,6 +403,7 @@ def change_map(
     >>> ax = gd.plot.change_map(change)
     """
     style.expect(change, "frequency_change", "change")
+    agreement = check_number("agreement", agreement, 0, 1)
     measures = [str(n).removesuffix("_change") for n in change if str(n).endswith("_change")]
     choose("measure", measure, measures)
     names = [n for n in change if str(n).startswith(measure)]

@@ -12,10 +12,14 @@ import numpy.typing as npt
 import pandas as pd
 import xarray as xr
 
+from gridrought.cube.tally import tallied
 from gridrought.docstrings import with_shared_options
 from gridrought.errors import InputError, OptionError, choose, import_extra, listed
-from gridrought.indices.classes import Scheme
+from gridrought.indices.classes import Scheme, SchemeLike, classify, read_scheme
 from gridrought.records.colours import MISSING_COLOUR, NORMAL_BAR_COLOUR, class_colours
+from gridrought.records.flags import flags_of
+from gridrought.records.inputs import as_xarray
+from gridrought.records.missing import without_codes
 from gridrought.records.options import plain
 from gridrought.records.periods import within
 from gridrought.records.timeaxis import dated_dims
@@ -94,7 +98,8 @@ def styled(draw: Callable[P, R]) -> Callable[P, R]:
         unset = [name for name, value in before.items() if value == mpl.rcParamsDefault[name]]
         mpl.rcParams.update({name: _SETTINGS[name] for name in unset})  # the user's own stand
         try:
-            return draw(*args, **kwargs)
+            with tallied():
+                return draw(*args, **kwargs)
         finally:
             mpl.rcParams.update(before)
 
@@ -210,6 +215,15 @@ def classes_of(scheme: Scheme) -> Iterator[tuple[int, str, str]]:
         yield code, words(name), colour if code else NORMAL_BAR_COLOUR
 
 
+def classed(values: xr.DataArray, scheme: SchemeLike | None) -> xr.DataArray:
+    """The classes of an index. Values that are named codes already must be those of `scheme`."""
+    if not flags_of(values):
+        return classify(values, scheme=scheme)
+    if scheme is not None and read_scheme(scheme).name != values.attrs.get("class_scheme"):
+        raise OptionError(f"The values are classes already. Give the index, for scheme={scheme!r}.")
+    return without_codes(values)
+
+
 def colour_map(cmap: Any) -> Any:
     return mpl.colormaps[choose("cmap", cmap, mpl.colormaps)] if isinstance(cmap, str) else cmap
 
@@ -217,7 +231,7 @@ def colour_map(cmap: Any) -> Any:
 def date_label(data: xr.DataArray, name: str = "time") -> str:
     """The one date of a field, as precise as its step."""
     length = {"month": 7, "year": 4}.get(data.attrs.get("freq", "month"), 10)
-    return str(data[name].values)[:length]
+    return str(data[name].squeeze().values)[:length]
 
 
 def index_reach(scheme: Scheme) -> float:
@@ -273,15 +287,22 @@ def select(data: Any, **labels: Any) -> Any:
     return data
 
 
+def numbers(array: xr.DataArray, name: str = "") -> xr.DataArray:
+    """`array` as floats, with NaN for codes such as -9999. They are counted under `name`."""
+    array = array if isinstance(array.dtype, np.dtype) else array.astype(float)  # pandas' own
+    return without_codes(as_xarray(array).rename(name or array.name))
+
+
 def by_name(
     values: Values | Named, scale: int | None, may_pool: bool = False
 ) -> dict[str, xr.DataArray]:
     """One or several variables as DataArrays, each at `scale` unless scales may be pooled."""
+    values = as_xarray(values) if isinstance(values, xr.Dataset) else values
     several: Any = values if isinstance(values, Mapping | pd.DataFrame) else {"": values}
     named = {str(name): xr.DataArray(one) for name, one in several.items()}
     if not named:
         raise InputError("There is no variable to draw.")
-    if may_pool:
+    if may_pool and scale is None:
         return named
     # Beside an index of several scales, one of a single scale is drawn as it is.
     to_choose = [name for name, one in named.items() if "scale" in one.dims] or named

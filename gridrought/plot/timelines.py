@@ -9,12 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from gridrought.analysis.events import drought_events
+from gridrought.cube.tally import uncounted
 from gridrought.errors import InputError, OptionError
-from gridrought.indices.classes import Scheme, SchemeLike, scheme_of
+from gridrought.indices.classes import Scheme, SchemeLike, Screen, read_scheme, scheme_of
+from gridrought.indices.combined import CLASSES
 from gridrought.plot import dates, keys, style
 from gridrought.plot.style import Named, Values, figure
 from gridrought.records.colours import class_colours
 from gridrought.records.inputs import public
+from gridrought.records.options import check_count
+from gridrought.records.provenance import scales_of
 from gridrought.records.timeaxis import read_time, stamps_of, time_dim
 
 if TYPE_CHECKING:
@@ -25,7 +29,10 @@ _SIZE = (9, 3.2)
 
 
 def _on_steps(ax: "Axes", data: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
-    """The edges of the steps on the axis, which is cut to them, and a row for each step."""
+    """The edges of the steps on the axis, which is cut to them, and a row for each step.
+
+    A code such as -9999 is a gap.
+    """
     data, axis = read_time(data)
     steps, position = axis.locate()
     days = np.append(steps.first_day, steps.first_day[-1] + steps.days[-1])
@@ -34,7 +41,7 @@ def _on_steps(ax: "Axes", data: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
     else:  # these may be in the standard calendar too
         first = steps[:1].stamps(axis.stamps)[0]
         edges = dates.along(ax, np.array([first + timedelta(int(day)) for day in days - days[0]]))
-    values = data.transpose(axis.dim, ...).values
+    values = Screen.of(data, None).of_series(data.transpose(axis.dim, ...).values[None])[0]
     rows = np.full((len(steps), *values.shape[1:]), np.nan)
     rows[position] = values
     ax.set_xlim(edges[0], edges[-1])
@@ -88,7 +95,8 @@ def series(
     """
     chosen = scheme_of(index, scheme)
     index = style.one_place(style.select(index, scale=scale), time_dim(index))
-    edges, values = _on_steps(ax := style.axes(ax, _SIZE), index)
+    with uncounted():  # the search for events counts what is left out
+        edges, values = _on_steps(ax := style.axes(ax, _SIZE), index)
     codes = chosen(values)
     for code, name, colour in reversed([*style.classes_of(chosen)]):
         heights = np.where(codes == code, values, chosen.neutral)
@@ -119,6 +127,7 @@ def _place_name(data: Any) -> str:
     return f" at {float(data['lat']):.2f}°, {float(data['lon']):.2f}°" if known else ""
 
 
+@public("values", several="values")
 @figure
 def lines(
     values: Values | Named,
@@ -217,6 +226,14 @@ def heatmap(
     return style.titled(ax, title, f"{style.index_name(index)} by scale{_place_name(index)}", index)
 
 
+def _dry_classes(result: xr.Dataset) -> list[str]:
+    """Those of a result of `gd.drought_area`, driest first."""
+    scheme = result.attrs["class_scheme"]
+    if scheme == "threshold":
+        return result["drought_class"].values.tolist()[:1]
+    return list(reversed(CLASSES[1:4] if scheme == "cdi" else read_scheme(scheme).dry))
+
+
 @figure
 def area(
     result: xr.Dataset,
@@ -247,11 +264,10 @@ def area(
     style.expect(result, "in_drought", "drought_area")
     result, ax = style.select(result, scale=scale, zone=zone), style.axes(ax, _SIZE)
     shares = style.one_place(result["share"], time_dim(result), "drought_class")
-    names, scheme = result["drought_class"].values, result.attrs["class_scheme"]
-    dry = 1 if scheme == "threshold" else len(scheme_of(xr.DataArray(0), scheme).dry)
-    edges, shares = _on_steps(ax, shares)
-    stacked, colours = 100 * np.cumsum(shares, axis=1), class_colours(range(-dry, 0))
-    for n in reversed(range(dry)):
+    names = _dry_classes(result)
+    edges, shares = _on_steps(ax, shares.sel(drought_class=names))
+    stacked, colours = 100 * np.cumsum(shares, axis=1), class_colours(range(-len(names), 0))
+    for n in reversed(range(len(names))):
         ax.stairs(stacked[:, n], edges, fill=True, color=colours[n], label=style.words(names[n]))
     _mark_gaps(ax, edges, shares[:, 0])
     whole = "weights" if "weight" in result else "area" if "area" in result else "sites"
@@ -262,6 +278,7 @@ def area(
     )
 
 
+@public("observed")
 @figure
 def forecast_fan(
     forecast: xr.Dataset,
@@ -305,10 +322,13 @@ def forecast_fan(
     start = dates.along(ax, np.atleast_1d(forecast["origin"].values))[0]
     mean, quantiles = forecast.predicted.values, forecast.quantiles.transpose("level", ...).values
     if observed is not None:
-        observed = style.one_place(style.select(observed, scale=scale), time_dim(observed))
+        observed = style.select(observed, scale=next(iter(scales_of(forecast)), scale))
+        observed = style.one_place(observed, time_dim(observed))
         edges, values = _on_steps(ax, observed)
         now = int(np.abs(edges[:-1] - start).argmin())
-        shown = slice(max(now + 1 - history, 0), now + 1 + int(forecast["lead"].max()))
+        shown = slice(
+            max(now + 1 - check_count("history", history), 0), now + 1 + int(forecast["lead"].max())
+        )
         ax.plot(edges[:-1][shown], values[shown], ".-", color=style.INK, label="observed")
         ahead, mean = np.append(edges[now], ahead), np.append(values[now], mean)
         quantiles, start = np.insert(quantiles, 0, values[now], axis=1), edges[shown.start]

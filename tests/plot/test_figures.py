@@ -65,6 +65,10 @@ def test_maps_show_the_chosen_field(spi):
 def test_a_map_across_the_date_line_is_unbroken(spi):
     ax = gd.plot.index_map(spi.assign_coords(lon=[170, 174, 178, -178, -174, -170]), scale=3)
     assert ax.get_xlim() == (168, 192)
+    cut = DS.orog.assign_coords(lon=[0, 4, 8, 348, 352, 356])  # out of a grid from 0 to 360
+    ax = gd.plot.value_map(cut)
+    assert ax.get_xlim() == (346, 370)
+    np.testing.assert_array_equal(shown(ax), np.roll(cut, 3, axis=1))
 
 
 def test_what_is_ambiguous_is_refused(spi):
@@ -156,6 +160,8 @@ def test_forecast_fan(spi):
     ]
     np.testing.assert_array_equal(y[1:], forecast.predicted)
     assert len(rendered(gd.plot.forecast_fan(forecast.sel(lead=1))).collections) == 2
+    with pytest.raises(gd.OptionError, match="only the scale 12"):
+        gd.plot.forecast_fan(forecast, spi.isel(AT).sel(scale=12))
 
 
 def test_products_and_names_that_look_like_mathematics(gauges):
@@ -321,6 +327,9 @@ def test_six_panels_share_a_bar_and_are_legible_at_17_cm(spi):
     gd.plot.index_map(spi, scale=3, ax=axes[0, 0], colorbar=False)
     with pytest.raises(gd.InputError, match="same colours"):
         gd.plot.colorbar(axes)
+    trend = gd.trend(spi.sel(scale=12))
+    with pytest.raises(gd.InputError, match="same colours"):
+        gd.plot.colorbar([gd.plot.trend_map(trend, dry=side) for side in ("low", "high")])
 
 
 def test_panels_share_a_legend_and_take_a_series(spi):
@@ -431,6 +440,11 @@ def test_general_figures_refuse_what_they_would_have_to_guess(spi):
         (lambda: plot.scatter(DS.pr, DS.tas), "different units"),
         (lambda: plot.boxes(DS.orog, by=gd.aridity(DS).zone[1:]), "does not cover"),
         (lambda: plot.boxes(one, by="zone"), "not a coordinate"),
+        (lambda: plot.boxes(spi, hue="scale", scale=3), "hue='scale'"),
+        (lambda: plot.class_counts(gd.classify(one), scheme="usdm"), "classes already"),
+        (lambda: plot.class_map(gd.classify(spi), scale=3, scheme="usdm"), "classes already"),
+        (lambda: plot.value_map(DS.orog, name_column="district"), "zones="),
+        (lambda: plot.importance(pd.Series([1, 2]), top=-1), "top=-1"),
         (lambda: plot.lines(one, across="member"), "not a dimension"),
         (lambda: plot.bars(pd.Series([1, -1]), stacked=True), "negative"),
         (lambda: plot.matrix(pd.DataFrame({"a": ["x"]})), "only numbers"),
@@ -503,6 +517,53 @@ def test_a_choice_that_the_data_lacks_is_refused(spi):
     assert agreeing.get_title("left").startswith("SPI-3, 1999-06")
     mixed = gd.plot.lines({"year": year.isel(AT), "season": spi.isel(AT)}, scale=3)
     assert legend(mixed) == ["year", "season"]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda index: gd.plot.value_map(index[-1]),
+        lambda index: gd.plot.index_map(index.chunk(lat=2)),
+        lambda index: gd.plot.class_map(gd.classify(index.clip(-3)).where(index != -9999, -9999)),
+        lambda index: gd.plot.histogram(index.chunk(lat=2)),
+        lambda index: gd.plot.boxes(index.isel(AT).to_series().astype("Float64")),
+        lambda index: gd.plot.scatter(index.isel(AT), index[:, 2, 4]),
+        lambda index: gd.plot.lines({"one": index.isel(AT).to_series().astype("Float64")}),
+        lambda index: gd.plot.series(index.isel(AT)),
+    ],
+)
+def test_a_fill_code_is_drawn_as_a_gap_and_told_once(spi, draw):
+    def picture(last):
+        index = spi.sel(scale=3)[-60:].copy()
+        index[-1, AT["lat"], AT["lon"]] = last
+        draw(index).figure.savefig(pixels := io.BytesIO(), format="raw", dpi=30)
+        return pixels.getvalue()
+
+    with pytest.warns(gd.GridroughtWarning, match="taken as missing: 1\\.") as told:
+        coded = picture(-9999)
+    assert len(told) == 1 and coded == picture(np.nan)
+
+
+def test_a_line_keeps_a_level_that_equals_a_code():
+    well = pd.Series([-98, -99, -104], pd.date_range("2000", periods=3, freq="MS"))
+    with pytest.warns(gd.GridroughtWarning, match="were kept: 1"):
+        assert gd.plot.lines(well).lines[0].get_ydata().tolist() == [-98, -99, -104]
+
+
+def test_dates_are_read_as_everywhere(spi):
+    assert "1999-06 " in gd.plot.value_map(DS.pr.sel(time="1999-06")).get_title("left")
+    panels = gd.plot.small_multiples(spi[::-1], scale=3).axes
+    assert [panels[n].get_title("left") for n in (0, 11)] == ["2020-01", "2020-12"]
+    yearly = DS.pr.isel(AT).groupby("time.year").sum()
+    np.testing.assert_array_equal(gd.plot.lines(yearly).lines[0].get_ydata(), yearly)
+
+
+def test_the_area_has_the_dry_classes_of_any_index(spi):
+    for index, driest in [(spi.sel(scale=3), "extremely dry"), (gd.cdi(DS), "alert")]:
+        result = gd.drought_area(index)
+        ax = gd.plot.area(result.isel(drought_class=slice(None, None, -1)))
+        np.testing.assert_allclose(ax.patches[0].get_data().values, 100 * result.in_drought)
+        assert legend(ax)[2] == driest
 
 
 def test_a_selected_baseline_and_season_are_named_as_they_are():
