@@ -20,7 +20,13 @@ from gridrought.records.periods import PeriodLike, check_calibration
 from gridrought.records.provenance import provenance
 from gridrought.records.record import TRACE
 from gridrought.regional.curves import CANDIDATES
-from gridrought.regional.forming import MIN_SITES, Characteristics, Splitter, site_features
+from gridrought.regional.forming import (
+    MIN_SITES,
+    Characteristics,
+    Splitter,
+    read_characteristics,
+    site_features,
+)
 from gridrought.regional.measures import HETEROGENEOUS, HOMOGENEOUS, Region, Simulation
 from gridrought.regional.membership import Regions, given_regions, rows_by_code, site_names
 from gridrought.regional.result import NamedRegion, RegionalAnalysis
@@ -95,7 +101,8 @@ class _Procedure:
         like, simulation = described["t"], self.splitter.simulation
         if is_auto(self.regions, self.characteristics):
             rows = np.flatnonzero(sites.usable)
-            features, names = site_features(described, like, self.characteristics, rows)
+            groups = read_characteristics(described, like, self.characteristics, sites.usable)
+            features, names = site_features(groups, self.characteristics, rows)
             attrs["characteristics"] = ", ".join(names)
             found = self.splitter.split(sites[rows], features)
             limit = max(self.splitter.max_heterogeneity, HETEROGENEOUS)
@@ -109,8 +116,8 @@ class _Procedure:
             return [(number, rows[own], region) for number, (own, region) in enumerate(found, 1)]
         codes, labels = given_regions(self.regions, like)
         report_outside(codes, sites.usable, like)
-        groups = rows_by_code(codes, sites.usable).items()
-        return [(labels[code], rows, Region(sites[rows], simulation)) for code, rows in groups]
+        given = rows_by_code(codes, sites.usable).items()
+        return [(labels[code], rows, Region(sites[rows], simulation)) for code, rows in given]
 
     def run(
         self, described: xr.Dataset, fitted: xr.Dataset, attrs: dict[str, object]

@@ -9,11 +9,15 @@ from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+import pandas as pd
 import xarray as xr
 
 from gridrought.cube.grid import find_lat_lon, unit_vectors
+from gridrought.cube.tally import count, uncounted
 from gridrought.errors import InputError, listed
+from gridrought.records.missing import blank_codes, codes_of
 from gridrought.regional.measures import Region, Simulation
+from gridrought.regional.membership import site_names
 from gridrought.regional.sites import Sites
 
 Characteristics: TypeAlias = str | Sequence[str] | Mapping[str, npt.ArrayLike]
@@ -26,16 +30,22 @@ _CLEAR_EXCESS = 3.0  # a rough H1 this far over the limit needs no full simulati
 
 
 def _on_sites(name: str, values: npt.ArrayLike, like: xr.DataArray) -> np.ndarray:
-    """One characteristic, flat."""
+    """One characteristic, flat and without codes. Labelled values pair with the sites by label."""
+    codes = codes_of(getattr(values, "attrs", {}))
     try:
+        if isinstance(values, pd.Series) and not values.index.equals(pd.RangeIndex(like.size)):
+            (dim,) = like.dims
+            values = values.rename(index=str).reindex(like[dim].values.astype(str))
         if isinstance(values, xr.DataArray):
             values = values.reindex_like(like).variable.set_dims(like.sizes).values
-        return np.broadcast_to(np.asarray(values, float), like.shape).ravel()
+        flat = np.broadcast_to(np.asarray(values, float), like.shape).ravel()
     except (TypeError, ValueError):
         raise InputError(
             f"The characteristic {name!r} is not one number for each site {dict(like.sizes)}. "
             "Put it on the data's own cells, with gd.regrid or gd.at_stations."
         ) from None
+    with uncounted():  # the usable sites that this leaves without a value are named later
+        return blank_codes(flat, codes, name)
 
 
 def _default_groups(described: xr.Dataset, like: xr.DataArray) -> dict[str, np.ndarray]:
@@ -47,14 +57,16 @@ def _default_groups(described: xr.Dataset, like: xr.DataArray) -> dict[str, np.n
     with np.errstate(divide="ignore"):
         if "climate" not in described:
             return groups | {"mean": np.log(described["site_mean"].values.ravel())}
-        climate = described["climate"].transpose(*like.dims, ...).values.reshape(-1, 3)
+        climate = described["climate"].transpose(*like.dims, ...).values.reshape(-1, 4)
+        months = climate[:, 3:]  # a gauge that is not read all year would seem to be dry
+        climate = np.where(months == np.nanmax(months), climate[:, :3], np.nan)
         return groups | {"annual rain": np.log(climate[:, 0]), "seasonality": climate[:, 1:]}
 
 
-def site_features(
-    described: xr.Dataset, like: xr.DataArray, chosen: Characteristics | None, rows: np.ndarray
-) -> tuple[np.ndarray, list[str]]:
-    """Characteristics at `rows` as columns, each group scaled to variance 1; the groups' names."""
+def read_characteristics(
+    described: xr.Dataset, like: xr.DataArray, chosen: Characteristics | None, usable: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each characteristic as (cells, columns). The `usable` sites that lack one are counted."""
     groups = _default_groups(described, like)
     if isinstance(chosen, Mapping):
         groups = {str(name): _on_sites(name, values, like) for name, values in chosen.items()}
@@ -66,16 +78,32 @@ def site_features(
                 f"The characteristic {unknown.pop()!r} is not known. Choose from: {known}."
             )
         groups = {n: groups[n] if n in groups else _on_sites(n, like[n], like) for n in names}
+    groups = {name: group.reshape(like.size, -1) for name, group in groups.items()}
+    for name, group in groups.items():
+        lacking = np.flatnonzero(usable & ~np.isfinite(group).all(axis=1))
+        if len(lacking) < usable.sum():
+            count(
+                min(len(lacking), 1),
+                f"Sites whose {name} is missing, or a code such as -9999, are placed as if it were "
+                f"average: {listed(site_names(like, lacking))}.",
+            )
+        elif chosen is not None and usable.any():
+            raise InputError(f"The characteristic {name!r} has no value at any site's labels.")
+    return groups
+
+
+def site_features(
+    groups: Mapping[str, np.ndarray], chosen: Characteristics | None, rows: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """Characteristics at `rows` as columns, each group scaled to variance 1; the groups' names."""
     columns = {}
     for name, group in groups.items():
-        values = np.ma.masked_invalid(group.reshape(len(group), -1)[rows])
+        values = np.ma.masked_invalid(group[rows])
         centred = (values - values.mean(axis=0)).filled(0)  # a gap counts as average
         spread = np.sqrt((centred**2).sum(axis=1).mean())
         if spread > 1e-9:
             spread = max(spread, 0 if isinstance(chosen, Mapping) else _LEAST_SPREAD.get(name, 0))
             columns[name] = centred / spread * (_POSITION_WEIGHT if name == "position" else 1)
-        elif chosen is not None and not values.count():
-            raise InputError(f"The characteristic {name!r} has no value at any site's labels.")
     return np.hstack([np.empty((len(rows), 0)), *columns.values()]), list(columns)
 
 

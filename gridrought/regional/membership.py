@@ -12,6 +12,7 @@ from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, listed
 from gridrought.io.tables import is_table
 from gridrought.io.tables.plain_table import read_table
+from gridrought.records.missing import find_codes
 from gridrought.spatial.zones import zone_labels
 
 Regions: TypeAlias = (
@@ -85,6 +86,8 @@ def _coded(given: object, like: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
         )
     codes, names = pd.factorize(np.where(labels == "", np.nan, labels).ravel(), sort=True)
     names = np.array(list(names))
+    if (is_missing := find_codes(names)) is not None:  # a label such as -9999 is no region
+        return _coded(np.where(np.isin(labels, names[is_missing]), np.nan, labels), like)
     return codes, names.astype(int) if names.dtype.kind == "f" and not any(names % 1) else names
 
 

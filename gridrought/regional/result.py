@@ -15,6 +15,7 @@ from dask.base import tokenize
 
 from gridrought.display import Part, Summary
 from gridrought.errors import InputError, OptionError, UnitsError, listed
+from gridrought.records.missing import without_codes
 from gridrought.records.options import check_number
 from gridrought.records.units import are_same_units
 from gridrought.regional.bounds import region_quantiles, wet_probability
@@ -239,6 +240,10 @@ class RegionalAnalysis(Summary):
         """
         if totals is None and "totals" not in self.sites:
             raise InputError("A table of L-moments holds no seasons. Pass the totals to judge.")
+        if isinstance(totals, xr.DataArray):
+            # The totals of one selected site must not be spread over all.
+            selected = [d for d in self._like.dims if d in totals.coords and d not in totals.dims]
+            totals = without_codes(totals).expand_dims(selected)
         totals = self.sites["totals"] if totals is None else totals
         totals = xr.DataArray(totals) if isinstance(totals, numbers.Real) else totals
         if not isinstance(totals, xr.DataArray) or (totals < 0).any():

@@ -33,7 +33,13 @@ from gridrought.records.provenance import provenance
 from gridrought.records.record import TRACE
 from gridrought.regional.analysis import is_auto, make_splitter, report_outside, require_room
 from gridrought.regional.curves import CANDIDATES
-from gridrought.regional.forming import MIN_SITES, Characteristics, Splitter, site_features
+from gridrought.regional.forming import (
+    MIN_SITES,
+    Characteristics,
+    Splitter,
+    read_characteristics,
+    site_features,
+)
 from gridrought.regional.measures import HETEROGENEOUS, HOMOGENEOUS, Region, Simulation
 from gridrought.regional.membership import Regions, given_regions, rows_by_code
 from gridrought.regional.result import FORMAT_VERSION, VERSION_ATTR, RegionalAnalysis
@@ -97,15 +103,19 @@ def _automatic(
     pr: Data,
     params: xr.Dataset,
     like: xr.DataArray,
+    usable: np.ndarray,
     splitter: Splitter,
     characteristics: Characteristics | None,
 ) -> np.ndarray:
     """Regions for each calendar month and scale, as (those, sites)."""
-    pipeline, series, _ = restore(pr, params)
+    with uncounted():
+        pipeline, series, _ = restore(pr, params)
     by_scale = []
     for scale in pipeline.scales:
         windows = [SeasonWindow("", month, scale) for month in range(1, 13)]
-        described = describe_sites(pipeline, series, windows)
+        with uncounted():
+            described = describe_sites(pipeline, series, windows)
+        groups = read_characteristics(described, like, characteristics, usable)
         codes = np.full((12, like.size), -1)
         for month, window in enumerate(windows):
             one = of_window(described, month)
@@ -113,7 +123,7 @@ def _automatic(
             rows = np.flatnonzero(sites.usable)
             if len(rows):
                 require_room(like.size, len(rows), one.sizes["year"])
-                features, _ = site_features(one, like, characteristics, rows)
+                features, _ = site_features(groups, characteristics, rows)
                 for number, (own, _) in enumerate(splitter.split(sites[rows], features)):
                     codes[month, rows[own]] = number
         by_scale.append(codes)
@@ -358,8 +368,10 @@ def regional_spi(
     like = moments.like
     if auto:
         whole = _parameters(index, moments, np.zeros(like.size, int), chosen)
-        with uncounted():
-            codes, named = _automatic(pr, whole, like, splitter, characteristics), "auto"
+        codes, named = (
+            _automatic(pr, whole, like, moments.usable, splitter, characteristics),
+            "auto",
+        )
     else:
         if analysis is None:
             codes, names = given_regions(cast(Regions, regions), like)

@@ -10,6 +10,7 @@ from gridrought.errors import InputError, listed
 from gridrought.indices.pipeline import STATUS_ATTRS
 from gridrought.kernels.screening import MIN_WET
 from gridrought.kernels.status import Status
+from gridrought.records.missing import Codes, blank_codes, codes_of
 from gridrought.regional.sites import MOMENT_OUTPUTS
 
 MAX_YEARS = 2000
@@ -55,9 +56,12 @@ def _numbers(name: str, cells: np.ndarray, sites: np.ndarray) -> np.ndarray:
 
 
 def _read_moments(
-    columns: dict[str, np.ndarray], roles: dict[str, str], sites: np.ndarray
+    columns: dict[str, np.ndarray], roles: dict[str, str], sites: np.ndarray, codes: Codes
 ) -> dict[str, np.ndarray]:
-    found = {role: _numbers(name, columns[name], sites) for role, name in roles.items()}
+    found = {
+        role: blank_codes(_numbers(name, columns[name], sites), codes, name)
+        for role, name in roles.items()
+    }
     if "t" not in found and {"l2", "site_mean"} <= found.keys():
         found["t"] = found["l2"] / np.where(found["site_mean"] > 0, found["site_mean"], np.nan)
     found = {"t5": np.full(len(sites), np.nan), "zero_share": np.zeros(len(sites))} | found
@@ -107,7 +111,7 @@ def read_moment_table(table: pd.DataFrame) -> xr.Dataset:
     columns, roles = {name: cells[filled] for name, cells in columns.items()}, _roles([*columns])
     sites = columns.pop(roles.pop("site")) if "site" in roles else table.index.to_numpy()[filled]
     _refuse_repeats(pd.Index(sites), "row for site")
-    found = _read_moments(columns, roles, sites)
+    found = _read_moments(columns, roles, sites, codes_of(table.attrs))
     status = _status(found)
     moments = {name: np.where(status == Status.OK, found[name], np.nan) for name in MOMENT_OUTPUTS}
     moments["n_years"] = np.nan_to_num(found["n_years"]).astype(np.int32)

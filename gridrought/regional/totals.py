@@ -89,14 +89,15 @@ def read_seasons(season: Season | None) -> SeasonWindow | list[SeasonWindow]:
 
 
 def _climate(pipeline: Pipeline, rain: np.ndarray) -> np.ndarray:
-    """Mean annual rain, and the cosine and sine of its first harmonic as shares of that."""
+    """Mean annual rain, its first harmonic's cosine and sine as shares, and the months known."""
     sample = pipeline.calibrating(pipeline.sample({"pr": rain}, 1))
     months = sample.values.reshape(len(rain), 12, -1, LANES)[:, :, sample.first : sample.last]
-    normals = np.nansum(months, axis=2) / np.maximum(np.isfinite(months).sum(axis=2), 1)
+    years = np.isfinite(months).sum(axis=2)
+    normals = np.nansum(months, axis=2) / np.maximum(years, 1)
     angle = np.arange(12) * np.pi / 6
     found = np.array([np.ones(12), np.cos(angle), np.sin(angle)]) @ normals
     found[:, 1:] /= np.where(found[:, :1] > 0, found[:, :1], np.nan)
-    return found
+    return np.concatenate([found, (years > 0).sum(axis=1, keepdims=True)], axis=1)
 
 
 def _describe(pipeline: Pipeline, windows: Sequence[SeasonWindow], raw: Tiles) -> Tiles:
@@ -131,7 +132,7 @@ def describe_sites(
         "totals": Output({"year": len(years)}, "float64", attrs={"long_name": "Season's total"}),
     }
     outputs = {n: replace(o, dims={"window": len(windows), **o.dims}) for n, o in own.items()}
-    outputs |= {"climate": Output({"harmonic": 3}, "float64"), "n_invalid": fitted["n_invalid"]}
+    outputs |= {"climate": Output({"harmonic": 4}, "float64"), "n_invalid": fitted["n_invalid"]}
     compute = functools.partial(_describe, pipeline, tuple(windows))
     found = map_cells(compute, series.arrays, outputs, core=[series.dim])
     found = computed_once(found, found["n_invalid"].dims, copies=6)

@@ -132,6 +132,9 @@ def test_ways_to_give_regions(rain, tmp_path):
     assert list(result.to_dataframe().region) == list(result.to_dataset().given_region) == labels
     with pytest.warns(gd.GridroughtWarning, match="no region.*s0"):
         gd.regional_analysis(rain, regions=[None] + ["a"] * 11, simulations=50)
+    with pytest.warns(gd.GridroughtWarning, match="no region.*s0"):
+        coded = gd.regional_analysis(rain, regions=[-9999] + [7] * 11, simulations=50)
+    assert coded.regions.region.values.tolist() == [7]
     for wrong in (labels[1:], {"x": "a"}, "nowhere", [None] * 12, {"a": ["s1"], "b": ["s1"]}):
         with pytest.raises(gd.GridroughtError):
             gd.regional_analysis(rain, regions=wrong)
@@ -158,8 +161,32 @@ def test_automatic_regions_find_the_border():
     pr = gamma_network([1.5, 9] * 15)
     found = gd.regional_analysis(pr, season=1, regions="auto", characteristics=hidden)
     assert list(found.sites.site_region) == [0, 1] * 15
+    by_name = {"exposure": hidden["exposure"].to_series().sort_values()}
+    found = gd.regional_analysis(pr, season=1, regions="auto", characteristics=by_name)
+    assert list(found.sites.site_region) == [0, 1] * 15
     with pytest.raises(gd.InputError, match="slope"):
         gd.regional_analysis(pr, regions="auto", characteristics=["slope"])
+
+
+@pytest.mark.parametrize("gap", [np.nan, -9999])
+def test_a_site_without_a_characteristic_is_told_and_moves_no_other(gap):
+    heights = [100] * 10 + [900] * 9 + [gap]
+    pr = gamma_network([2] * 10 + [12] * 10).assign_coords(orog=("station", heights))
+    options = {"regions": "auto", "simulations": 50, "max_heterogeneity": 3}
+    with pytest.warns(gd.GridroughtWarning, match=r"elevation is missing.*average: s19\."):
+        found = gd.regional_analysis(pr, season=1, characteristics="elevation", **options)
+    assert list(found.sites.site_region) == [0] * 10 + [1] * 10
+    with pytest.warns(gd.GridroughtWarning, match=r"elevation is missing.*average: s19\."):
+        gd.regional_spi(pr, **options)
+
+
+def test_a_gauge_that_is_read_in_one_season_has_no_annual_rain(rain):
+    in_winter = rain.time.dt.month < 4
+    options = {"season": 1, "regions": "auto", "simulations": 50, "characteristics": "annual rain"}
+    with pytest.warns(gd.GridroughtWarning, match=r"annual rain is missing.*average: s3\."):
+        gd.regional_analysis(rain.where(in_winter | (rain.station != "s3")), **options)
+    alike = gd.regional_analysis(rain.where(in_winter), **options)
+    assert alike.attrs["characteristics"] == "annual rain"
 
 
 @pytest.mark.parametrize(("reach", "dry_share"), [(None, 0), (10, 0), (None, 0.1)])
@@ -197,6 +224,10 @@ def test_return_periods_invert_quantiles(rain, distribution):
     assert result.return_period().sel(year=1961)[0] == pytest.approx(10)
     assert result.return_period(1e5).max() == pytest.approx(1)
     assert result.return_period(found.assign_attrs(units="millimeter")).equals(periods)
+    with pytest.warns(gd.GridroughtWarning, match="taken as missing: 36"):
+        assert result.return_period(xr.full_like(found, 9999)).isnull().all()
+    with pytest.raises(gd.InputError, match="lack some sites"):
+        result.return_period(found.sel(station="s3"))
     with pytest.raises(gd.UnitsError, match="inches"):
         result.return_period(found.assign_attrs(units="inches"))
     with pytest.raises(gd.OptionError, match=r"0\.05"):
@@ -239,6 +270,8 @@ def test_tables(rain):
     assert_allclose(gd.regional_analysis(with_blank_row).regions.H, wanted.H, 1e-6)
     with pytest.warns(gd.GridroughtWarning, match="no data at 0"):
         gd.regional_analysis(table.assign(t4=table.t4[1:]))
+    with pytest.warns(gd.GridroughtWarning, match="'mean' were taken as missing: 1.*no data at 0"):
+        gd.regional_analysis(table.assign(mean=[9999, *table["mean"][1:]]), simulations=50)
     for wrong, message in [
         (table.drop(columns="t4"), "lacks t4"),
         (table.assign(t=12.0), "t = 12"),
