@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from gridrought.errors import InputError
 from gridrought.io.tables.dates import parse_dates
@@ -13,47 +14,72 @@ from gridrought.learning.schema import Schema, find_name
 from gridrought.records.steps import days_in_month
 
 Column: TypeAlias = str | pd.Series | np.ndarray  # a column's name, or a value for each row
+_REMEDY = "Give both the same index, or pass .to_numpy() to pair them by position."
 
 
 def as_column(frame: pd.DataFrame, values: Column, what: str) -> pd.Series:
-    """A column by its name, or given values as one. A Series pairs by its index."""
+    """A column by its name, or given values as one. Values that have labels pair by them."""
     if isinstance(values, str):
         return frame[find_name(values, frame.columns, f"{what} column")]
+    attrs = dict(getattr(values, "attrs", {}))
+    if isinstance(values, xr.DataArray) and values.ndim in (1, frame.index.nlevels):
+        values = values.to_series()
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
-    if isinstance(values, pd.Series) and _pairs_by_label(values.index, frame.index):
-        return _at_labels(values, frame.index, what)
-    if np.shape(values) != (len(frame),):
+    if isinstance(values, pd.Series) and _pairs_by_label(values.index, frame.index, what):
+        column = _at_labels(values, frame.index, what)
+    elif np.shape(values) == (len(frame),):
+        column = pd.Series(values).set_axis(frame.index)
+    else:
         raise InputError(
             f"The features have {len(frame):,} rows, and the {what} has shape {np.shape(values)}. "
             "Give one value for each row."
         )
-    return pd.Series(values).set_axis(frame.index)
+    column.attrs = attrs
+    return column
 
 
-def _pairs_by_label(given: pd.Index, rows: pd.Index) -> bool:
+def without_labels(values: Column | xr.DataArray) -> Column | xr.DataArray:
+    if isinstance(values, xr.DataArray):
+        return values.drop_vars(list(values.coords))
+    return values.reset_index(drop=True) if isinstance(values, pd.Series) else values
+
+
+def _counts_from_0(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def _pairs_by_label(given: pd.Index, rows: pd.Index, what: str) -> bool:
     """An index that counts from 0 may have been reset, so it pairs by label only if it fits."""
     if given.equals(rows):
         return False
-    if rows.equals(pd.RangeIndex(len(rows))):
-        return given.is_unique and bool(given.to_flat_index().isin(rows).all())
-    if given.equals(pd.RangeIndex(len(given))):
-        labels = rows.to_flat_index()
-        return bool(given.isin(labels).all() or labels.isin(given).all())
-    return True
+    if not (_counts_from_0(given) or _counts_from_0(rows)):
+        return True
+    given, rows = given.to_flat_index(), rows.to_flat_index()
+    has_row, has_value = given.isin(rows), rows.isin(given)
+    if len(given) != len(rows):
+        rows_were_filtered = has_value.all() and not _counts_from_0(rows)
+        return bool(rows_were_filtered or (given.is_unique and has_row.all()))
+    if has_row.any() and not (has_row.all() and has_value.all()):
+        raise InputError(
+            f"The features and the {what} have as many rows, but share only some labels of their "
+            f"index, as after filtering, joining or resetting one of them. {_REMEDY}"
+        )
+    return bool(has_row.any())
 
 
 def _at_labels(values: pd.Series, rows: pd.Index, what: str) -> pd.Series:
-    remedy = "Give both the same index, or pass .to_numpy() to pair them by position."
+    if len(set(rows.names)) > 1 and set(rows.names) == set(values.index.names):
+        values = values.reorder_levels(rows.names)
     values = values.set_axis(values.index.to_flat_index())
     labels = rows.to_flat_index()
     if not labels.isin(values.index).any():
-        raise InputError(f"The features and the {what} share no label of their index. {remedy}")
+        raise InputError(f"The features and the {what} share no label of their index. {_REMEDY}")
     if values.index.has_duplicates:
         if (values.groupby(level=0).nunique(dropna=False) > 1).any():
             raise InputError(
                 f"The {what} has several values for one label of its index, which is not that of "
-                f"the features. {remedy}"
+                f"the features. {_REMEDY}"
             )
         values = values[~values.index.duplicated()]
     return values.reindex(labels).set_axis(rows)

@@ -1,6 +1,6 @@
 """Class labels: numbering them, and making them from shares of area."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -14,6 +14,7 @@ from gridrought.indices.classes import SCHEMES
 from gridrought.learning.schema import Schema, numbers_of
 from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import public
+from gridrought.records.missing import codes_of, find_codes
 
 MAX_CLASSES = 50
 
@@ -62,13 +63,19 @@ def _flag_key(name: Hashable) -> Hashable:
     return _label_key(name.replace("_", " ") if isinstance(name, str) else name)
 
 
+def _stand_for_missing(labels: pd.Index, attrs: Mapping[Any, Any]) -> np.ndarray:
+    """Blanks and codes, as a column of text may hold them."""
+    texts = labels.astype(str).str.strip()
+    is_code = find_codes(pd.to_numeric(texts, errors="coerce").to_numpy(float), codes_of(attrs))
+    return texts == "" if is_code is None else (texts == "") | is_code
+
+
 def read_classes(y: pd.Series) -> tuple[Classes, np.ndarray]:
     """The classes that occur in `y`, and each row's position among them; -1 if it has none."""
-    meanings = str(y.attrs.get("flag_meanings", "")).split()
-    flags = dict(
-        zip(np.atleast_1d(y.attrs.get("flag_values", [])).tolist(), meanings, strict=False)
-    )
-    if y.dtype.kind in "fiu":
+    flags: dict[Any, str] = {}
+    if y.dtype.kind in "fiu":  # not `classes < 0`, although it keeps the flags of `classes`
+        numbers = np.atleast_1d(y.attrs.get("flag_values", [])).tolist()
+        flags = dict(zip(numbers, str(y.attrs.get("flag_meanings", "")).split(), strict=False))
         y = pd.Series(numbers_of(y))
         if flags:
             is_stray = y.notna() & ~y.isin(flags)
@@ -77,7 +84,8 @@ def read_classes(y: pd.Series) -> tuple[Classes, np.ndarray]:
     elif not isinstance(y.dtype, pd.CategoricalDtype):
         commonest_last = y.value_counts(sort=False).sort_values(kind="stable").index
         spelling = {_label_key(label): label for label in commonest_last}
-        y = y.map({label: spelling[_label_key(label)] for label in commonest_last})
+        labels = commonest_last[~_stand_for_missing(commonest_last, y.attrs)]
+        y = y.map({label: spelling[_label_key(label)] for label in labels})
     codes, found = pd.factorize(y, sort=True)
     values: list[Any] = [
         int(v) if isinstance(v, float) and v.is_integer() else v for v in found.tolist()
@@ -129,9 +137,9 @@ def class_from_shares(
     if not 0 < cover <= 100:
         raise OptionError(f"cover={cover!r} must be a percentage above 0, such as 50.")
     shares = Schema.of_columns(columns).rows(table)
-    rising = (np.diff(shares, axis=1) > 0.05).any(axis=1)
-    if rising.any() or 0 < np.nanmax(shares, initial=0) <= 1:
-        row = int(rising.argmax() if rising.any() else np.nanargmax(shares[:, 0]))
+    wrong = (np.diff(shares, axis=1, prepend=100) > 0.05).any(axis=1)
+    if wrong.any() or 0 < np.nanmax(shares, initial=0) <= 1:
+        row = int(wrong.argmax() if wrong.any() else np.nanargmax(shares[:, 0]))
         raise InputError(
             f"Row {row + 1} has the shares {shares[row].tolist()}. Give cumulative percentages, "
             "in which each class includes the worse ones, with the mildest first."

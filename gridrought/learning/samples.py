@@ -14,7 +14,7 @@ from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, listed
 from gridrought.io.tables.names import column_for
 from gridrought.learning import sites
-from gridrought.learning.columns import Column, as_column, row_times
+from gridrought.learning.columns import Column, as_column, row_times, without_labels
 from gridrought.learning.labels import Classes, read_classes
 from gridrought.learning.schema import Features, Schema, as_cubes, as_frame, find_name, numbers_of
 from gridrought.learning.splits import thin
@@ -113,8 +113,8 @@ def read_samples(
     features = schema.names if schema else [features] if isinstance(features, str) else features
     cubes = as_cubes(x)
     if cubes is None:
-        if isinstance(y, pd.Series) and not isinstance(x, pd.DataFrame | pd.Series):
-            y = y.reset_index(drop=True)  # a plain array has no index to pair by
+        if not isinstance(x, pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray):
+            y = without_labels(y)  # a plain array has no index to pair by
         rows = _table_rows(as_frame(x), y, features, time, station, schema)
     elif time is not None or station is not None:
         raise OptionError("time= and station= name columns of a table. Leave them out for cubes.")
@@ -301,7 +301,7 @@ def _cube_rows(
     cubes, y = cubes.isel({time_dim(cubes): in_x}), y.isel({time_dim(y): in_y})
     places, observed = sites.has_values(leader), sites.has_values(y)
     cells = sites.cells_under(observed, places)
-    sites.count_unpaired(observed, cells)
+    sites.count_stations(observed & (cells < 0), "without features")
     cell = cells.values.ravel()
     drawn = sites.draw_sites(np.minimum(cell, 0), max(max_rows // len(in_x), 2), seed)
     picked, dim = sites.take_sites(cubes, places, cell[drawn]), time_dim(cubes)

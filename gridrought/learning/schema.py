@@ -28,6 +28,7 @@ from gridrought.records.variables import VARIABLES
 
 Features: TypeAlias = pd.DataFrame | pd.Series | xr.Dataset | xr.DataArray | np.ndarray
 _OF_EVERY_FEATURE = (FITTED_THROUGH, LOOKS_AHEAD, "calibration", OWN_CODES)  # of a stack
+_UNITS = "feature_units"  # in the attributes of a table that was made from xarray
 _BATCH_VALUES = 2**18  # of all features together, so that they stay in cache
 
 
@@ -49,11 +50,14 @@ def numbers_of(column: pd.Series) -> np.ndarray:
 
 
 def as_frame(x: Features) -> pd.DataFrame:
+    if isinstance(x, xr.DataArray) and x.ndim == 1 and x.name not in (None, *x.coords):
+        x = x.to_dataset()
     if isinstance(x, xr.Dataset):
         # A table has one list of codes, so each variable's own are removed first.
         numeric = {name: without_codes(a) for name, a in x.items() if a.dtype.kind == "f"}
         frame = x.assign(numeric).to_dataframe()[list(x.data_vars)]
         frame.attrs = {OWN_CODES: []} if len(numeric) == len(x) else {}
+        frame.attrs[_UNITS] = {name: str(a.attrs.get("units") or "") for name, a in x.items()}
         return frame
     if isinstance(x, xr.DataArray) and x.ndim <= 2:
         x = x.to_pandas()
@@ -66,7 +70,7 @@ def as_frame(x: Features) -> pd.DataFrame:
             f"The features are a {type(x).__name__} of shape {np.shape(x)}. Give a DataFrame, a "
             "Dataset, or an array with a row for each case and a column for each feature."
         )
-    return pd.DataFrame(np.asarray(x))
+    return pd.DataFrame(np.asanyarray(x))  # what is masked becomes NaN
 
 
 def as_cubes(x: object) -> xr.Dataset | None:
@@ -141,8 +145,11 @@ class Schema:
         if frame.columns.equals(pd.RangeIndex(len(self.names))) and 0 not in self.names:
             frame = frame.set_axis(list(self.names), axis=1)
         columns = []
-        for name in self.names:
+        for name, units in zip(self.names, self.units, strict=True):
             cells = frame[find_name(name, frame.columns, "feature")]
+            own = frame.attrs.get(_UNITS, {}).get(cells.name)
+            if own and units and not are_same_units(own, units):
+                raise _other_units(name, own, units)
             numbers = pd.to_numeric(cells, errors="coerce")
             wrong = cells[(numbers.isna() | (cells.dtype.kind == "M")) & cells.notna()]
             if len(wrong):
@@ -178,7 +185,7 @@ class Schema:
                     f"works by {self.freq}. Resample it to that step."
                 )
             else:
-                raise UnitsError(f"The feature {name!r} is in {own!r}. Convert it to {units!r}.")
+                raise _other_units(name, own, units)
         return xr.Dataset(arrays, attrs=data.attrs)
 
     def map_rows(
@@ -191,6 +198,10 @@ class Schema:
         inputs: dict[Any, xr.DataArray] = {name: cubes[name] for name in [first.name, *self.names]}
         batch = _BATCH_VALUES // (cubes.sizes[time_dim(cubes)] * len(self.names)) + 1
         return map_cells(run, inputs, outputs, core=[time_dim(cubes)], batch=batch)
+
+
+def _other_units(name: Hashable, own: str, wanted: str) -> UnitsError:
+    return UnitsError(f"The feature {name!r} is in {own!r}. Convert it to {wanted!r}.")
 
 
 def _converted(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gridrought.cube.bridge import paired_arrays
 from gridrought.cube.grid import SameKind, find_lat_lon, grid_of
 from gridrought.cube.tally import count, uncounted
 from gridrought.errors import InputError, listed
@@ -72,6 +73,8 @@ def cells_under(target: xr.DataArray, features: xr.DataArray) -> xr.DataArray:
             points.index = target[grid.dims[0]].values
         cells = grid.wrap(at_stations(cells, points).values, "cell")
     elif set(target.dims) == set(features.dims):
+        if target.sizes == features.sizes and not (target.indexes and features.indexes):
+            paired_arrays({"features": features, "target": target}, ())  # refuses another order
         try:
             cells = cells.reindex_like(target.reset_coords(drop=True))
         except ValueError as error:
@@ -86,11 +89,11 @@ def cells_under(target: xr.DataArray, features: xr.DataArray) -> xr.DataArray:
     return target.copy(data=found.astype(np.int64))
 
 
-def count_unpaired(target: xr.DataArray, cells: xr.DataArray) -> None:
-    """Tell of stations for which `cells_under` found no cell. A grid's coast goes unmentioned."""
-    if target.ndim == 1:
-        names = target[target.dims[0]].values[target.values & (cells.values < 0)]
-        count(len(names), f"Stations without features were left out ({listed(names)}): {{n}}.")
+def count_stations(is_left_out: xr.DataArray, which: str) -> None:
+    """Tell of the stations that are left out. A grid's cells, such as the sea, go unmentioned."""
+    if is_left_out.ndim == 1:
+        names = is_left_out[is_left_out.dims[0]].values[is_left_out.values]
+        count(len(names), f"Stations {which} were left out ({listed(names)}): {{n}}.")
 
 
 def _same_labels(a: xr.DataArray, b: xr.DataArray) -> bool:

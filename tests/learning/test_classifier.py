@@ -243,6 +243,8 @@ def test_class_from_shares():
     assert class_from_shares(shares, ["D0", "D1"]).cat.codes.tolist() == [0, 1, 2, -1]
     with pytest.raises(gd.InputError, match=r"Row 1 .* cumulative"):
         class_from_shares(shares, ["D1", "D0"])
+    with pytest.raises(gd.InputError, match=r"Row 3 .* percentages"):  # areas, in other units
+        class_from_shares(2 * shares, ["D0", "D1"])
 
 
 def test_an_index_of_another_scale_is_refused():

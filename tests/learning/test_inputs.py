@@ -146,22 +146,33 @@ def wrong_cases(x, y):
     return (rules.predict(x) != (x.rain < 50)).sum()
 
 
-@pytest.mark.parametrize("index", ["dates", "numbers", "levels"])
+@pytest.mark.parametrize("index", ["dates", "numbers", "levels", "swapped levels", "xarray"])
 def test_a_target_that_overlaps_the_rows_pairs_by_label(rain, index):
     if index == "numbers":
         rain.index = range(1, 133)
-    if index == "levels":
+    if "levels" in index:
         rain.index = pd.MultiIndex.from_product([["A"], rain.index], names=["station", "date"])
+    dry = rain.iloc[12:] < 50
+    dry = dry.swaplevel() if "swapped" in index else dry.to_xarray() if index == "xarray" else dry
     with pytest.warns(gd.GridroughtWarning, match="without a target were left out: 12"):
-        assert wrong_cases(rain.iloc[:120].to_frame(), rain.iloc[12:] < 50) <= 1
+        assert wrong_cases(rain.iloc[:120].to_frame(), dry) <= 1
 
 
 def test_an_index_that_was_reset_pairs_by_position(rain):
     counted = rain.reset_index(drop=True)
     assert wrong_cases(rain.to_frame(), counted < 50) == 0
     assert wrong_cases(counted.to_frame(), rain < 50) == 0
-    assert wrong_cases(counted[12:].to_frame(), counted[12:].reset_index(drop=True) < 50) == 0
+    assert wrong_cases(rain.set_axis(range(1880, 2012)).to_frame(), counted < 50) == 0
     assert wrong_cases(counted[::-2].to_frame(), counted < 50) == 0
+    assert wrong_cases(counted[::-1].to_frame(), counted < 50) == 0
+
+
+def test_numbered_rows_that_could_pair_either_way_are_refused(rain):
+    counted = rain.reset_index(drop=True)
+    joined = counted.set_axis([*range(66), *range(66)])
+    for x, y in [(counted[12:], counted[:120]), (counted[:120], counted[12:]), (joined, counted)]:
+        with pytest.raises(gd.InputError, match="share only some labels"):
+            gd.decision_rules(x.to_frame(), y < 50)
 
 
 def test_a_target_whose_labels_do_not_tell_its_rows_is_refused(rain):
@@ -172,6 +183,32 @@ def test_a_target_whose_labels_do_not_tell_its_rows_is_refused(rain):
         gd.decision_rules(two_stations.sort_index(), two_stations.rain < 50)
     alike = pd.concat([rain, rain]).to_frame()
     assert wrong_cases(alike.sort_index(), alike.rain < 50) == 0
+
+
+def test_a_target_beside_a_table_keeps_what_it_says_of_itself(data):
+    cell = data.isel(lat=0, lon=0, drop=True)
+    table, classes = cell[["pr", "tas"]].to_dataframe()[["pr", "tas"]], gd.classify(gd.spi(cell.pr))
+    for x in (table, table.to_numpy()):
+        rules = gd.decision_rules(x, classes)
+        assert "near_normal" in rules.classes and rules.fitted_through == "2020-12-31"
+    assert gd.select_features(table, cell.pr, method="correlation").selected == ["tas"]
+
+
+def test_a_comparison_of_classes_is_not_named_after_them(data):
+    classes = gd.classify(gd.spi(data.pr))
+    assert gd.decision_rules(data.pr, (classes < 0).assign_attrs(classes.attrs)).classes == [0, 1]
+
+
+@pytest.mark.parametrize("gap", ["", " ", "-9999"])
+def test_blanks_and_codes_among_labels_are_no_class(rain, gap):
+    labels = np.where(rain > 120, gap, np.where(rain < 50, "dry", "wet"))
+    with pytest.warns(gd.GridroughtWarning, match=f"target were left out: {(rain > 120).sum()}"):
+        assert gd.decision_rules(rain, labels).classes == ["dry", "wet"]
+
+
+def test_masked_features_are_missing(rain):
+    with pytest.warns(gd.GridroughtWarning, match=f"feature were left out: {(rain > 120).sum()}"):
+        gd.decision_rules(np.ma.masked_greater(rain.to_numpy()[:, None], 120), rain < 50)
 
 
 def test_a_target_taken_from_the_cubes_is_not_a_feature(data):
@@ -227,6 +264,10 @@ def test_another_spelling_of_the_units_is_accepted(data):
     assert rules.predict(flow.assign_attrs(units="m3 s-1")).equals(rules.predict(flow))
     with pytest.raises(gd.UnitsError):
         rules.predict(flow.assign_attrs(units="l/s"))
+    mean = flow.mean("time").assign_attrs(units="l/s")
+    for without_time in (mean.to_dataset(), mean[0]):
+        with pytest.raises(gd.UnitsError):
+            rules.predict(without_time)
 
 
 def test_a_stack_of_revised_features_is_refused(data):
@@ -248,3 +289,13 @@ def test_stations_are_told_if_left_out_and_not_if_they_share_a_cell(data):
     assert gd.decision_rules(data.pr, gauges < 30).training == "Trained on 1,152 rows."
     with pytest.warns(gd.GridroughtWarning, match=r"without features were left out \(c\): 1"):
         gd.decision_rules(gauges[:, :2], gauges < 30)
+    unnamed = gauges.drop_vars("station").assign_coords(lat=("station", [20.0, 20.5, 21.0]))
+    gd.decision_rules(unnamed, unnamed < 30)
+    with pytest.raises(gd.InputError, match="another order"):
+        gd.decision_rules(unnamed, unnamed[:, ::-1] < 30)
+
+
+@pytest.mark.parametrize("option", [{"method": "mrmr"}, {"tune": "no"}])
+def test_an_option_that_would_do_nothing_is_refused(table, option):
+    with pytest.raises(gd.OptionError, match=next(iter(option))):
+        tree(table, "dry", **option)

@@ -203,6 +203,21 @@ def test_a_zone_without_gauges_takes_the_pooled_model(data, gauges):
     assert found.index[-1].notnull().equals(data.pr[-1].notnull())
 
 
+def test_stations_and_features_that_are_left_out_are_told(data, gauges):
+    first_year = gauges.lat.copy(data=[2014, 2010, *[1981] * 8])
+    zones = xr.ones_like(data.lat * data.lon)
+    zones = zones.where(abs(data.lat - gauges.lat[2]) + abs(data.lon - gauges.lon[2]) > 0.2, -9999)
+    late = data.assign(ndvi=data.ndvi.where(data.time.dt.year > 2000))
+    with pytest.warns(gd.GridroughtWarning) as told:
+        short = gauges.where(gauges.time.dt.year >= first_year)
+        gd.integrated_index(late, short, zones=zones, scales=[1, 3], **QUICK)
+    (message,) = (str(warning.message) for warning in told)
+    assert "without a target in 1981-2012 were left out (g0): 1." in message
+    assert "as from too few years, were left out: 1." in message
+    assert "in no zone were left out (g2): 1." in message and "Cells labelled -9999" in message
+    assert "most training rows lack were left out (vci_1, vci_3): 2." in message
+
+
 def test_by_pixel_a_cell_without_a_target_is_missing(data):
     part = data.isel(lat=[1, 2], lon=[2, 3])
     found = gd.integrated_index(part, part.where(part.lat == part.lat[0]), zones="pixel", **QUICK)
@@ -227,6 +242,8 @@ def test_a_month_that_never_rains_is_still_mapped(data):
         (lambda d: gd.integrated_index(d.isel(time=slice(96))), "7 years of data"),
         (lambda d: gd.integrated_index(d, zones="pixel", split="station"), "split='time'"),
         (lambda d: gd.integrated_index(d, model="svm"), "Did you mean 'svr'"),
+        (lambda d: gd.integrated_index(d, d, merge="blend"), "nothing to merge"),
+        (lambda d: gd.integrated_index(d, standardize="no"), "standardize='no'"),
         (lambda d: gd.integrated_index({"a": d, "b": d}, d), "against gauges"),
         (
             lambda d: gd.integrated_index(
@@ -253,6 +270,15 @@ def test_new_data_must_be_like_the_training_data(data):
         fitted.predict(data.assign(pet=gd.pet(data, method="thornthwaite")))
     with pytest.raises(gd.CalibrationError, match="Give the record from its first year"):
         fitted.predict(data.isel(time=slice(-24, None)))
+    for months in (slice("1981-02", None), slice("2012-11")):
+        with pytest.raises(gd.CalibrationError, match="on 1981-01 to 2012-12"):
+            fitted.predict(data.sel(time=months))
+
+
+def test_a_record_may_begin_within_a_year_and_be_its_own_target(data):
+    part = data.isel(lat=[1, 2], lon=[2, 3], time=slice(2, None))
+    found = gd.integrated_index(part, part[["pr", "pet"]], scales=[3], **QUICK)
+    assert found.index[-1].notnull().all() and "same data as the features" in found.notes[-1]
 
 
 def test_variables_may_be_chunked_differently(data):

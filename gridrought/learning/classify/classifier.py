@@ -224,7 +224,9 @@ def train_classifier(
         _listed("balance", balance, BALANCES),
         _listed("reduce", reduce, REDUCTIONS),
     ]
-    choose("method", method, SELECTORS)
+    choose("tune", tune, [True, False])
+    if choose("method", method, SELECTORS) != "rfe" and k is None:
+        raise OptionError(f"method={method!r} selects features. Add how many to keep, as in k=5.")
     samples = read_samples(
         x,
         y,

@@ -17,6 +17,7 @@ from gridrought.records.periods import Period, check_calibration, read_period
 from gridrought.records.record import Record, read_record
 
 CONDITIONS = ("pci", "tci", "petci", "smci", "vci")
+CALIBRATION_MONTHS = "calibration_months"  # a model's attribute, such as "1981-03/2012-12"
 _NEUTRAL = 0.5
 
 
@@ -62,18 +63,24 @@ class ConditionFeatures:
     def names(self) -> list[str]:
         return [f"{name}_{scale}" for name in self.inputs for scale in self.scales]
 
-    def on(self, data: xr.Dataset, wanted: Collection[str]) -> tuple["Conditions", Record]:
-        """The computation of the `wanted` features on the time axis of `data`, and its record."""
+    def on(
+        self, data: xr.Dataset, wanted: Collection[str], months: str | None = None
+    ) -> tuple["Conditions", Record]:
+        """The computation of the `wanted` features on the time axis of `data`, and its record.
+
+        The data must reach over the `months` of calibration if those are known, else the years.
+        """
         if absent := [variable for variable in self.inputs.values() if variable not in data]:
             raise InputError(f"The model was trained with {listed(absent)}. Add it to the data.")
         arrays = {name: data[name] for name in self.inputs.values()}
         check_input_settings(self.input_settings, arrays)
         record = read_record(arrays, scale_free=True, max_missing=self.max_missing)
-        first, last = self.calibration.years
-        if record.steps.year[0] > first or record.steps.year[-1] < last:
+        steps = record.steps[record.position]
+        first, last = months.split("/") if months else (f"{y:04d}" for y in self.calibration.years)
+        if steps.label(0)[: len(first)] > first or steps.label(-1) < last:
             raise CalibrationError(
-                f"The model calibrates its features on {self.calibration}, and the data runs from "
-                f"{record.steps.label(0)} to {record.steps.label(-1)}. Give the record from its "
+                f"The model calibrates its features on {first} to {last}, and the data runs from "
+                f"{steps.label(0)} to {steps.label(-1)}. Give the record from its "
                 "first year, then select the months you want."
             )
         period = check_calibration(self.calibration, record.steps, record.position)
@@ -82,7 +89,6 @@ class ConditionFeatures:
             if scales := [scale for scale in self.scales if f"{name}_{scale}" in wanted]:
                 own = replace(record, cleaners={variable: record.cleaners[variable]})
                 pipelines.append(Pipeline.of(make_index(name), own, scales, period))
-        steps = record.steps[record.position]
         calibrates = period.holds(steps) if self.standardize else None
         return Conditions(tuple(pipelines), steps.month, calibrates), record
 

@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from gridrought.cube.progress import shows_progress
-from gridrought.cube.tally import uncounted
+from gridrought.cube.tally import count, uncounted
 from gridrought.errors import OptionError, choose
 from gridrought.learning.integrated.model import IntegratedIndex
 from gridrought.learning.integrated.panel import calibration_noted
@@ -109,11 +110,14 @@ def integrated_index(
     choose("index", index, [*TARGETS, "auto"])
     if choose("split", split, ["time", "station"]) == "station" and by_pixel:
         raise OptionError("A held-out pixel would have no model. Use split='time' or other zones.")
+    sources = Sources.of(data, target, gauges, max_missing)
+    if merge != "smm" and not sources.products:
+        raise OptionError(f"merge={merge!r} has nothing to merge. Add gauges=, or more products.")
     training = prepare(
-        Sources.of(data, target, gauges, max_missing),
+        sources,
         zones=zones,
         scales=scales,
-        standardize=standardize,
+        standardize=choose("standardize", standardize, [True, False]),
         train=train,
         split=split,
         merge=merge,
@@ -129,6 +133,10 @@ def _trained(
 ) -> IntegratedIndex:
     target, ranked = training.target(index, scale)
     panel, values = training.panel, training.panel.values_of(target)
+    count(
+        np.isnan(values).all(axis=0).sum(),
+        "Places where the target could not be computed, as from too few years, were left out: {n}.",
+    )
     fits = trainer.fit(panel, values, training.zone_names)
     candidates = {"integrated": [best_of(own) for own in fits]}
     if len(trainer.methods) > 1:

@@ -12,7 +12,12 @@ from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.display import Part, Summary
 from gridrought.errors import InputError
 from gridrought.kernels.tiles import from_series, to_series
-from gridrought.learning.integrated.conditions import ConditionFeatures, Conditions, season
+from gridrought.learning.integrated.conditions import (
+    CALIBRATION_MONTHS,
+    ConditionFeatures,
+    Conditions,
+    season,
+)
 from gridrought.learning.integrated.panel import calibration_noted
 from gridrought.learning.integrated.zones import ZoneModel
 from gridrought.records.inputs import public
@@ -119,7 +124,8 @@ class IntegratedIndex(Summary):
             The index by time and cell. Lazy if `data` is.
         """
         used = np.unique(np.concatenate([model.columns for model in self.models if model]))
-        conditions, record = self.features.on(data, [self.features.names[n] for n in used])
+        names = [self.features.names[n] for n in used]
+        conditions, record = self.features.on(data, names, self.attrs.get(CALIBRATION_MONTHS))
         models = [
             own and replace(own, columns=used.searchsorted(own.columns)) for own in self.models
         ]

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from gridrought.cube.grid import SameKind
+from gridrought.cube.tally import uncounted
 from gridrought.errors import InputError, OptionError
 from gridrought.learning import sites
 from gridrought.records.missing import blank_codes, codes_of
@@ -85,7 +86,7 @@ def zone_map(
     if isinstance(zones, str) and zones == "aridity":
         from gridrought.indices.aridity import aridity
 
-        with calibration_noted():
+        with calibration_noted(), uncounted():
             zones = aridity(data)["zone"].compute()
     codes, found = zone_labels(zones, places)
     return places.copy(data=codes.transpose(*places.dims).values), found.tolist()

@@ -1,5 +1,6 @@
 """What the integrated index is given: data or products to merge, and a target's observations."""
 
+import operator
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -42,7 +43,7 @@ class Sources:
                 f"Got a {type(wrong).__name__}. Give the data as a Dataset, and the target as a "
                 "Dataset of observations or one index as a DataArray."
             )
-        is_own = target is None or target is data
+        is_own = target is None or _is_part_of(target, data)
         if isinstance(data, xr.Dataset) and gauges is None:
             observed = _observed(data if target is None else target)
             return cls(data, observed, is_own, {}, xr.Dataset(), max_missing)
@@ -92,6 +93,16 @@ class Sources:
                     max_missing=self.max_missing,
                 )[name]
         return _together(arrays)
+
+
+def _is_part_of(target: Data, data: Mapping[Any, Any]) -> bool:
+    """Whether `target` holds the very arrays of `data`. No values are compared."""
+    if not (isinstance(target, xr.Dataset) and isinstance(data, xr.Dataset)):
+        return False
+    return all(
+        name in data and array.variable.equals(data.variables[name], operator.is_)
+        for name, array in target.items()
+    )
 
 
 def _observed(target: Data) -> Data:

@@ -13,7 +13,11 @@ from gridrought.errors import InputError
 from gridrought.learning import sites
 from gridrought.learning.input_settings import input_settings_of
 from gridrought.learning.integrated import target as targets
-from gridrought.learning.integrated.conditions import ConditionFeatures, condition_inputs
+from gridrought.learning.integrated.conditions import (
+    CALIBRATION_MONTHS,
+    ConditionFeatures,
+    condition_inputs,
+)
 from gridrought.learning.integrated.panel import (
     Panel,
     draw_by_zone,
@@ -88,12 +92,13 @@ def prepare(
     features = ConditionFeatures(inputs, scales, calibration, standardize, settings, max_missing)
 
     places = sites.has_values(leader)
-    with uncounted():
-        zoned, zone_names = zone_map(zones, until(base, period), places)
+    zoned, zone_names = zone_map(zones, until(base, period), places)
     has_target = sites.has_values(until(target, period))
     cells = sites.cells_under(has_target, places)
-    sites.count_unpaired(has_target, cells)
     zone = np.append(zoned.values.ravel(), -1)[cells.values.ravel()]
+    sites.count_stations(~has_target, f"without a target in {period}")
+    sites.count_stations(has_target & (cells < 0), "without features")
+    sites.count_stations((cells >= 0) & (zone < 0).reshape(cells.shape), "whose cell is in no zone")
     drawn = draw_by_zone(zone, seed)
     cell = cells.values.ravel()[drawn]
     # By cell, so that two gauges with the same features are never on opposite sides.
@@ -110,8 +115,10 @@ def prepare(
     early = calibration.holds(steps)
     panel = Panel(values, features.names, steps, zone[drawn], early[:, None] & trains, coords)
 
-    last_day = steps.last_day(int(np.flatnonzero(early)[-1]))
+    last = int(np.flatnonzero(early)[-1])
+    last_day = steps.last_day(last)
     attrs = provenance(*(array for _, array in sources.arrays), fitted=last_day)
+    attrs[CALIBRATION_MONTHS] = f"{steps.label(0)}/{steps.label(last)}"
     held = f"{(~trains).sum()} of {len(cell)} places"
     if split == "time":
         held = f"the months after {last_day[:7]} at {len(cell)} places"

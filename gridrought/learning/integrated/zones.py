@@ -148,6 +148,7 @@ class ZoneTrainer:
             count(len(lacking), text)
         else:
             count(len(lacking), "Pixels with too few training rows have no model: {n}.")
+        _count_unused([own or pooled for own in rows], zones, panel.names)
         jobs = [(own, method) for own in [*rows, pooled] if own for method in self.methods]
         options = self.k, self.model, self.match_quantiles, self.seed
         fitted = iter(fit_each(lambda job: job[0].fit(job[1], *options), jobs))
@@ -161,6 +162,23 @@ class ZoneTrainer:
         x, y = panel.features[month, places[place]], target[month, places[place]]
         seasons, years = season(panel.steps.month[month]), panel.steps.year[month]
         return ZoneRows.of(x, seasons, y, years, self.max_rows, self.seed)
+
+
+def _count_unused(
+    rows: Sequence[ZoneRows | None], zones: Sequence[Hashable], names: Sequence[str]
+) -> None:
+    """Tell of the features that any zone has too few values of."""
+    unused = {
+        zone: np.setdiff1d(range(len(names)), own.columns)
+        for zone, own in zip(zones, rows, strict=True)
+        if own and len(own.columns) < len(names)
+    }
+    features = [names[column] for column in sorted(set().union(*unused.values()))]
+    where = f" in zone {listed(unused)}" if len(zones) > 1 else ""
+    count(
+        len(features),
+        f"Features that most training rows lack were left out{where} ({listed(features)}): {{n}}.",
+    )
 
 
 def best_of(models: Sequence[ZoneModel]) -> ZoneModel | None:
