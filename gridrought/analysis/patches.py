@@ -1,12 +1,13 @@
 """Connected patches of drought on each map, and how they overlap from one step to the next."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridrought.cube.grid import Grid
 from gridrought.cube.tally import tallied, uncounted
 from gridrought.indices.classes import Screen
 from gridrought.kernels import extent
@@ -70,6 +71,22 @@ class PatchFinder:
             out[:] = np.r_[0, numbers[total : total + len(own)]][labels].reshape(out.shape)
             total += len(own)
         return labelled
+
+
+def neighbour_order(grid: Grid) -> dict[Hashable, np.ndarray]:
+    """Indexers that put neighbours side by side, as a grid cut across its seam does not."""
+    if grid.kind != "rectilinear":
+        return {}
+    lat, lon = grid.lat.ravel(), grid.lon.ravel() % 360
+    eastward = np.argsort(lon, kind="stable")
+    gaps = np.diff(lon[eastward], append=lon[eastward[0]] + 360)
+    orders = np.argsort(lat, kind="stable"), np.roll(eastward, -1 - int(np.argmax(gaps)))
+    steps = np.diff(lat), np.diff(np.unwrap(lon, period=360))
+    return {
+        dim: order
+        for dim, order, own in zip(grid.dims, orders, steps, strict=True)
+        if not ((own > 0).all() or (own < 0).all())
+    }
 
 
 def stacked_maps(values: Any) -> Any:

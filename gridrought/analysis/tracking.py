@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridrought.analysis.patches import Patches, PatchFinder, find_all, label_all, stacked_maps
+from gridrought.analysis.patches import (
+    Patches,
+    PatchFinder,
+    find_all,
+    label_all,
+    neighbour_order,
+    stacked_maps,
+)
 from gridrought.analysis.results import record_attrs, row_coords, table_columns, with_provenance
 from gridrought.analysis.runs import shortest_event
 from gridrought.analysis.series import OwnSteps, read_series
@@ -41,18 +48,6 @@ def _finder(
     level = sign * as_stored(level, record.data)
     rule = sign, level, min_area, grid.shape[1], bool(wraps)
     return PatchFinder(cells, rule, Screen.of(record.data, scheme))
-
-
-def _neighbour_order(grid: Grid) -> dict[str, np.ndarray]:
-    """Indexers that put neighbours side by side, as a grid cut across its seam does not."""
-    if grid.kind != "rectilinear":
-        return {}
-    lon = grid.lon.ravel() % 360
-    order = np.argsort(lon, kind="stable")
-    gaps = np.diff(lon[order], append=lon[order[0]] + 360)
-    order = np.roll(order, -1 - int(np.argmax(gaps)))
-    steps = np.diff(np.unwrap(lon, period=360))
-    return {} if (steps > 0).all() or (steps < 0).all() else {grid.dims[1]: order}
 
 
 def _grouped(patches: Patches, follows: np.ndarray, min_overlap: float) -> pd.DataFrame:
@@ -226,7 +221,7 @@ def track_events(
     shortest = shortest_event(record.data, own, min_duration)
     check_number("min_overlap", min_overlap, 0, 1)
     min_area = min(_AREA_SHARE * grid.areas().sum(), _AREA_CAP) if min_area is None else min_area
-    order = _neighbour_order(grid)
+    order = neighbour_order(grid)
     data = record.data.isel(order).transpose(..., record.dim, *grid.dims)
     finder = _finder(record, grid_of(data), classes, level, check_number("min_area", min_area, 0))
     maps = stacked_maps(data.data)

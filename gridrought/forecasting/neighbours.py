@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from gridrought.analysis.patches import neighbour_order
 from gridrought.cube.bridge import Output, Tiles, map_cells
 from gridrought.cube.grid import grid_of
 from gridrought.cube.tally import uncounted
@@ -39,14 +40,16 @@ def _on_maps(
     compute: Callable[..., np.ndarray], array: xr.DataArray, dims: Sequence[Hashable], radius: int
 ) -> xr.DataArray:
     """On whole maps, since overlapping blocks of series would stay in memory a row at a time."""
-    maps = array.transpose(..., *dims)
+    order = neighbour_order(grid_of(array))
+    maps = array.isel(order).transpose(..., *dims)
     if array.chunks:
         from gridrought.cube.rechunking import whole_maps
 
         found = whole_maps(maps.data).map_blocks(compute, radius, dtype=array.dtype)
     else:
         found = compute(maps.values, radius)
-    return maps.copy(deep=False, data=found).transpose(*array.dims)
+    back = {dim: np.argsort(rows) for dim, rows in order.items()}
+    return maps.copy(deep=False, data=found).isel(back).transpose(*array.dims)
 
 
 def sum_around(array: xr.DataArray, dims: Sequence[Hashable], radius: int) -> xr.DataArray:

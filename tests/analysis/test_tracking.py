@@ -85,3 +85,10 @@ def test_stations_are_refused():
     stations = dated(np.zeros((5, 2)), scheme="mckee")
     with pytest.raises(gd.InputError, match="needs a grid"):
         gd.track_events(stations.assign_coords(lat=("station", [1, 2]), lon=("station", [1, 2])))
+
+
+def test_rows_out_of_order_are_put_side_by_side():
+    index = dated(persistent(0.8, 24, 6, 5), scheme="mckee")
+    options = {"min_area": 0, "min_duration": 1, "labels": True}
+    found = gd.track_events(index.isel(lat=[3, 4, 5, 0, 1, 2]), **options)
+    xr.testing.assert_allclose(found.sortby("lat"), gd.track_events(index, **options))
