@@ -9,11 +9,17 @@ import xarray as xr
 
 from gridrought.errors import OptionError, choose
 from gridrought.forecasting.inputs import Inputs, read_forecast_inputs
-from gridrought.forecasting.options import IndexOptions
+from gridrought.forecasting.options import IndexOptions, ModelOptions
 from gridrought.forecasting.settings import SETUPS, Model, Settings
 from gridrought.records.inputs import Data
 from gridrought.records.options import Scale, check_scales, plain
+from gridrought.records.periods import Period
 from gridrought.signatures import keywords_of
+
+_OF_LEARNING = (
+    *("tune", "tuning_folds", "lags", "running_means", "season", "trend"),
+    *("predictor_lags", "neighbours", "anomalies", "outliers", "select", "k"),
+)
 
 
 def settings_of(**options: Any) -> Settings:
@@ -30,14 +36,33 @@ def settings_of(**options: Any) -> Settings:
     return Settings(**own, index_options=changed)
 
 
+def _refuse_unused(choices: Sequence[Settings], options: Mapping[str, Any], inputs: Inputs) -> None:
+    """Refuse an option that is not at its default, and bears on none of `choices`."""
+    learned, needs = [own for own in choices if own.learns], {}
+    if options["ensemble"] is None:
+        needs["ensemble_neighbours"] = "an ensemble"
+    if not inputs.predictors:
+        needs |= dict.fromkeys(["predictor_lags", "anomalies"], "predictors")
+    if not isinstance(options["select"], str):
+        needs["k"] = "the name of a selector as `select`"
+    if all(own.model == "linear" for own in learned):
+        needs["tune"] = "a model that has settings, such as 'ridge'"
+    if not learned:
+        needs |= dict.fromkeys(_OF_LEARNING, "a learned model, such as 'auto'")
+    defaults = {option.name: option.default for option in keywords_of(ModelOptions)}
+    for name, need in needs.items():
+        if plain(options[name]) not in (None, defaults[name]):
+            raise OptionError(f"{name}={options[name]!r} needs {need}. Give that, or drop it.")
+
+
 def read_call(
     data: Data,
     choices: Sequence[Settings],
     options: Mapping[str, Any],
-    origin: str | None,
+    origin: str | Period | None,
     in_mm: bool = False,
 ) -> Inputs:
-    """`data` and the inputs among `options`, each of which must be of use to one of `choices`."""
+    """`data` and the inputs among `options`, all of which must be of use to one of `choices`."""
     predictors, ensemble, first = options["predictors"], options["ensemble"], choices[0]
     if predictors is None and options.get("setup"):
         predictors = SETUPS[options["setup"]]["predictors"]
@@ -49,6 +74,7 @@ def read_call(
             "or target='index'. Use model='auto' or 'ensemble', or drop it."
         )
     inputs = read_forecast_inputs(data, predictors, ensemble, first, origin, in_mm=in_mm)
+    _refuse_unused(choices, options, inputs)
     if not any(own.learns for own in choices):
         if inputs.predictors:
             raise OptionError(
@@ -73,7 +99,7 @@ def for_each_choice(
     data: Data,
     scale: Scale,
     model: Model | Sequence[Model],
-    origin: str | None = None,
+    origin: str | Period | None = None,
     *,
     in_mm: bool = False,
     **options: Any,
@@ -92,6 +118,7 @@ def for_each_choice(
         blended = {"candidates": ()} if "auto" in names and name != "auto" else {}
         choices.append(settings_of(**options | blended, scale=scales[0], model=own))
     inputs, results = read_call(data, choices, options, origin, in_mm), []
+    inputs.record.reserve(["model"] if has_models else [])
     for settings in choices:
         parts = []
         for window in scales:

@@ -20,7 +20,7 @@ from gridrought.indices.pipeline import read_inputs
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data
 from gridrought.records.missing import without_codes
-from gridrought.records.periods import last_step
+from gridrought.records.periods import Period, last_step
 from gridrought.records.record import Record, read_record
 from gridrought.records.steps import Steps, steps_of_years
 
@@ -150,14 +150,15 @@ def read_forecast_inputs(
     predictors: Predictors | None,
     ensemble: Ensembles | None,
     settings: Settings,
-    origin: str | int | None = None,
+    origin: str | Period | None = None,
     start: int | None = None,
     trained: ModelRuns | None = None,
     in_mm: bool = False,
 ) -> Inputs:
     """Everything up to `origin`, on a timeline that begins with the data or at the key `start`.
 
-    `in_mm` is for a result in millimetres, which unlike an index depends on the units being true.
+    An `origin` that is a period is read as far as the data goes. `in_mm` is for a result in
+    millimetres, which unlike an index depends on the units being true.
     """
     index = settings.make_index()
     selected = index.select(data)
@@ -168,7 +169,10 @@ def read_forecast_inputs(
         record = read_inputs(index, selected, settings.freq, settings.max_missing)
     own, named = record.steps, named_predictors(predictors, data)
     last = len(own) - 1 - record.ends_early
-    last = last if origin is None else min(last_step("origin", origin, own), last)
+    if isinstance(origin, Period):
+        last = min(int(np.flatnonzero(origin.holds(own)).max(initial=0)), last)
+    elif origin is not None:
+        last = min(last_step("origin", origin, own), last)
     if last < 0:
         raise InputError(f"The data holds no complete {settings.freq}. Give at least one.")
     others = {}

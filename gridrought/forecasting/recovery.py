@@ -23,7 +23,7 @@ from gridrought.kernels import ensembles
 from gridrought.kernels.status import Status
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import Scale, check_number
-from gridrought.records.periods import PeriodLike, last_step, read_period
+from gridrought.records.periods import Period, PeriodLike, last_step, read_period
 
 
 def _needed_tiles(fold: Fold, target: float, raw: Tiles) -> Tiles:
@@ -50,14 +50,15 @@ def _needed_tiles(fold: Fold, target: float, raw: Tiles) -> Tiles:
     return {name: np.concatenate([lead[name] for lead in leads], axis=1) for name in leads[0]}
 
 
-def _last_read(origin: str | None, calibration: PeriodLike | None) -> str | None:
-    """The origin, or the end of a calibration period that the user has set later than that."""
-    if origin is None:
-        return None
+def _last_read(origin: str | None, calibration: PeriodLike | None) -> str | Period | None:
+    """The origin, or all up to the end of a calibration period that the user has set later."""
     own = read_period("origin", (origin, origin)).last
     end = read_period("calibration", calibration).last
-    is_later = own and end and end[: len(own)] > own[: len(end)]
-    return "-".join(f"{part:02}" for part in end or ()) if is_later else origin
+    if own is None or end is None:
+        return origin
+    if len(end) == 1 and f"{end[0]}-12" in str(calibration):  # a period spells December as its year
+        end = (end[0], 12)
+    return Period(last=end) if end[: len(own)] > own[: len(end)] else origin
 
 
 @public("pr")
@@ -114,7 +115,7 @@ def rain_needed(
 
     def run(settings: Settings, inputs: Inputs, _: Inputs) -> xr.Dataset:
         steps, last = inputs.timeline.steps, inputs.timeline.last
-        start = last if last_read is origin else last_step("origin", origin, steps[: last + 1])
+        start = last if last_read is origin else last_step("origin", origin, inputs.record.steps)
         fold, shared = trained_on_all(settings, inputs, options["zones"], start)
         if inputs.timeline.runs:
             inputs.timeline.runs.check_origin(steps, start, settings.unknown_windows)

@@ -98,6 +98,8 @@ def test_neighbours_are_the_mean_of_the_square_around():
     mean = valid.rolling(lat=3, lon=3, center=True, min_periods=1).mean()
     by_hand = gd.forecast(pr, model="linear", predictors={"pr": mean})
     xr.testing.assert_allclose(gd.forecast(pr, model="linear", neighbours=1), by_hand, atol=1e-5)
+    across_seam = gd.forecast(pr.roll(lon=2, roll_coords=True), model="linear", neighbours=1)
+    xr.testing.assert_allclose(across_seam.sel(lon=pr.lon), by_hand, atol=1e-5)
     with dask.config.set({"gridrought.block-size": "8kB"}):  # so that both turns go through disk
         lazy = gd.forecast(pr.chunk(lat=1), model="linear", neighbours=1)
     xr.testing.assert_allclose(lazy.compute(), by_hand, atol=1e-5)
@@ -168,6 +170,15 @@ def test_a_record_that_ends_in_empty_months(land):
         ({"model": "knn", "tune": {"n_neighbors": [None]}}, "n_neighbors=None"),
         ({"model": "svr", "candidates": ["knn"]}, "model='auto' blends"),
         ({"model": "conditional", "predictors": "tas"}, "takes no predictors"),
+        ({"model": "conditional", "lags": 4}, "lags=4 needs a learned model"),
+        ({"model": "conditional", "tune": {"C": [1]}}, "tune=.* needs a learned model"),
+        ({"model": "conditional", "season": False}, "season=False needs a learned model"),
+        ({"model": "conditional", "zones": True}, "zones pool a learned model"),
+        ({"model": "linear", "tune": True}, "has settings"),
+        ({"k": 2}, "k=2 needs the name of a selector"),
+        ({"predictor_lags": 3}, "needs predictors"),
+        ({"ensemble_neighbours": 0}, "needs an ensemble"),
+        ({"train": (0.6, 0.2), "tuning_folds": 2}, "Drop tuning_folds"),
         ({"target": "index"}, "name a model"),
         ({"index": "vhi"}, "index='vhi'"),
         ({"lead": 0}, "lead=0"),

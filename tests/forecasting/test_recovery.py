@@ -71,3 +71,11 @@ def test_a_wet_spell_a_gap_and_the_sea():
     assert_allclose(found.needed, [0, np.nan, np.nan])
     assert_allclose(found.probability, [1, np.nan, np.nan])
     assert found.status.values.tolist() == [0, 8, 2]
+
+
+def test_a_calibration_that_ends_after_the_origin():
+    pr, options = rain(480, 1, 1), {"origin": "2015-03", "model": "conditional"}
+    found = gd.rain_needed(pr, calibration=(1981, "2015-12"), **options)
+    assert found.attrs["fitted_through"] == "2015-12-31"
+    with pytest.raises(gd.CalibrationError, match="period 1981-2030 is not covered"):
+        gd.rain_needed(pr, calibration=(1981, 2030), **options)
