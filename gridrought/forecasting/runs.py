@@ -177,11 +177,16 @@ def _sources(ensemble: Ensembles, variables: list[str]) -> dict[str, xr.DataArra
                 f"The runs of {label} hold {listed(runs)}, and this index is forecast from "
                 f"{' or '.join(variables)}. Give runs of that."
             )
-        models = {label: runs}
+        models = [(label, runs)]
         if "model" in runs.dims:
-            models = {n: runs.isel(model=i, drop=True) for i, n in enumerate(runs["model"].values)}
-        for name, own in models.items():
-            sources |= {f"{name}'s {v}": own[v] for v in variables if v in own}
+            models = [
+                (n, runs.isel(model=i, drop=True)) for i, n in enumerate(runs["model"].values)
+            ]
+        for name, own in models:
+            found = {f"{name}'s {v}": own[v] for v in variables if v in own}
+            if found.keys() & sources.keys():
+                raise InputError(f"Two models of the ensemble are called {name}. Rename one.")
+            sources |= found
     if not sources:
         raise OptionError("ensemble is empty. Give at least one model, or leave it out.")
     return sources

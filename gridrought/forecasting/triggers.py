@@ -12,7 +12,7 @@ from gridrought.indices.seasons import Seasons
 from gridrought.records.arrays import quantiles, ratio_or_nan
 from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import public
-from gridrought.records.options import check_alpha, check_number
+from gridrought.records.options import check_alpha, check_number, plain
 from gridrought.records.periods import MIN_YEARS
 from gridrought.records.provenance import provenance
 from gridrought.records.timeaxis import dated_dims, read_time
@@ -264,6 +264,10 @@ def _is_triggered(
         )
     if "lead" in outlook.dims and (shared := np.isin(outlook["lead"], triggers["lead"])).any():
         outlook = outlook.isel(lead=shared)
+    for dim in CHOICE_DIMS:  # triggers of a single choice judge that part of the outlook
+        label = triggers.coords.get(dim, triggers.attrs.get(dim))
+        if dim in outlook.dims and dim not in triggers.dims and np.isin(label, outlook[dim]):
+            outlook = outlook.sel({dim: plain(label)})
     if ("zone" in triggers.coords) != (zones is not None):
         raise InputError("Give the zones that the triggers were found for, or none for neither.")
     means = _zone_means(outlook[["drought_probability"]], zones, name_column)

@@ -179,9 +179,10 @@ def _sums(
     import dask.array as da
 
     observed, quantiles = backtest["observed"], backtest["quantiles"]
-    is_inside = (observed >= quantiles.isel(level=0)) & (observed <= quantiles.isel(level=-1))
+    low, high = (quantiles.sel(level=end(quantiles["level"].values)) for end in (min, max))
+    is_inside = (observed >= low) & (observed <= high)
     arrays = [observed, backtest["rank"], is_inside, *(backtest[name] for name in COMPARED)]
-    arrays += [backtest[f"baseline_{n}"].isel(baseline=b) for n in COMPARED for b in range(3)]
+    arrays += [backtest[f"baseline_{n}"].sel(baseline=b) for n in COMPARED for b in BASELINES]
     choices, (time,), cells = dims
     whole = dict.fromkeys(choices, -1)
     rows = [own.variable.transpose(*choices, time, *cells).astype("f4") for own in arrays]
@@ -379,7 +380,7 @@ def verify(
     coords = {
         name: own for name, own in backtest.coords.items() if name in (*choices, *CHOICE_DIMS)
     }
-    coords |= {"season": ["all", *names], "baseline": backtest["baseline"]}  # type: ignore[dict-item]
+    coords |= {"season": ["all", *names], "baseline": list(BASELINES)}  # type: ignore[dict-item]
     result = result.assign_coords(coords | ({} if zone_names is None else {"zone": zone_names}))
     return result.assign_attrs(backtest.attrs | provenance(backtest), confidence_level=level)
 

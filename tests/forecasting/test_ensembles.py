@@ -258,6 +258,8 @@ def test_runs_that_do_not_fit(world):
         gd.forecast(before(pr), ensemble=runs[-1:])
     with pytest.raises(gd.InputError, match="No run of the ensemble reaches the months after"):
         gd.forecast(pr, ensemble=runs[:-6])
+    with pytest.raises(gd.InputError, match="Two models of the ensemble are called m"):
+        gd.forecast(pr, ensemble=dict.fromkeys("ab", runs.expand_dims(model=["m"])))
     with pytest.raises(gd.InputError, match="far from the data"):
         gd.backtest(pr, ensemble=runs.isel(lat=0, lon=0).assign_coords(lon=pr.lon[0].item() + 90))
 

@@ -202,3 +202,17 @@ def test_an_outlook_of_one_model_misses_no_trigger():
     assert found.act.notnull().values.ravel().tolist() == [False, True]
     assert "no forecast" not in " ".join(str(one.message) for one in told)
     assert "lack" not in describe_actions(found)
+
+
+def test_baselines_and_quantiles_are_taken_by_their_labels():
+    test = gd.backtest(rain(240, 1, 2), scale=3, model="conditional", validation="leave-year-out")
+    turned = test.isel(baseline=[1, 0, 2], level=slice(None, None, -1))
+    xr.testing.assert_equal(gd.verify(turned, resamples=20), gd.verify(test, resamples=20))
+
+
+@pytest.mark.filterwarnings("ignore:.*show no skill")
+def test_the_triggers_of_one_lead_judge_that_lead_of_an_outlook():
+    pr, options = rain(360, 1, 1), {"scale": 3, "model": "conditional"}
+    outlook = gd.forecast(pr, lead=[1, 2, 3], **options)
+    found = gd.trigger(gd.backtest(pr, lead=2, train=0.5, **options), outlook=outlook)
+    assert found.outlook_probability == pytest.approx(outlook.drought_probability[1].item())
