@@ -16,10 +16,8 @@ from gridrought.analysis.thresholds import (
     known_scheme,
     read_threshold,
     refuse_unused,
-    warn_of_low_percentile,
 )
 from gridrought.cube.bridge import Tiles, map_cells
-from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, advice
 from gridrought.indices.classes import Scheme, SchemeLike, Screen
 from gridrought.indices.seasons import Seasons
@@ -91,7 +89,6 @@ def _on_hot_side(threshold: Threshold, is_reversed: bool) -> Threshold:
             negated = advice(hot_threshold=-float(threshold.label))
             raise OptionError(f"Heat is negative in this index. Use {negated}.")
         return threshold
-    warn_of_low_percentile(threshold, "hot", "hottest")
     return replace(threshold, share=1 - threshold.share) if is_reversed else threshold
 
 
@@ -163,11 +160,11 @@ def compound_events(
             f"The inputs share {len(by_season.years)} years. Give {MIN_YEARS} or more."
         )
     classes, is_reversed = known_scheme(index, scheme), heat.attrs.get("dry") == "high"
-    count(
-        is_reversed and may_be_negated(records["hot"].data),
-        "`hot` was negative when hot and is read so, but it has been through arithmetic, a mask "
-        "or concat. If high is hot now, pass it without its attributes, as `hot.drop_attrs()`.",
-    )
+    if (is_reversed or heat.attrs.get("scheme") == "eddi") and may_be_negated(records["hot"].data):
+        raise InputError(
+            "`hot` has been through arithmetic, a mask or concat, which may have negated it. If "
+            "high is hot now, pass `hot.drop_attrs()`; if low is, `(-hot).drop_attrs()`."
+        )
     inputs, core = dict(shared.arrays), [shared.dim]
 
     def condition(
@@ -175,8 +172,16 @@ def compound_events(
     ) -> _Condition:
         record = replace(shared, arrays={name: shared.arrays[name]})
         own = OwnSteps(steps, shared.stamps, shared.cleaners[name].source, 1)
+        side = "dry" if name == "dry" else "wet"  # heat lies above its threshold
         found, given = read_threshold(
-            level, record, own, own_scheme, seasons=seasons, calibration=calibration, name=option
+            level,
+            record,
+            own,
+            own_scheme,
+            side=side,
+            seasons=seasons,
+            calibration=calibration,
+            name=option,
         )
         inputs.update(given.inputs)
         core.extend(given.core)

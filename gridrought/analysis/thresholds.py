@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -18,6 +18,7 @@ from gridrought.indices.seasons import Seasons
 from gridrought.kernels.ordering import group_quantiles
 from gridrought.kernels.simd import LANES
 from gridrought.records.flags import flag_attrs
+from gridrought.records.inputs import as_xarray
 from gridrought.records.missing import without_codes
 from gridrought.records.options import check_number
 from gridrought.records.periods import PeriodLike, check_calibration
@@ -40,10 +41,24 @@ def dry_sign(scheme: Scheme | None) -> float:
     return 1.0 if scheme is None else float(scheme.sign)
 
 
+def _in_units_of(data: xr.DataArray, threshold: Any, name: str = "threshold") -> Any:
+    """`threshold` as a number or a plain array. Any units that it states must be the data's."""
+    if hasattr(threshold, "magnitude"):  # a pint quantity
+        threshold = xr.DataArray(threshold.magnitude, attrs={"units": f"{threshold.units:~C}"})
+    threshold = as_xarray(threshold)
+    units = getattr(threshold, "attrs", {}).get("units"), data.attrs.get("units")
+    if all(units) and not are_same_units(*map(str, units)):
+        raise UnitsError(
+            f"The {name} is in {units[0]!r} and the data in {units[1]!r}. Convert one of them."
+        )
+    return threshold
+
+
 def drought_threshold(
     index: xr.DataArray, scheme: Scheme | None, threshold: object, side: str = "dry"
 ) -> float:
     """`threshold` as a number, or else the scheme's, which is mirrored for the wet `side`."""
+    threshold = _in_units_of(index, threshold)
     if scheme is None and threshold is None:
         raise OptionError(
             f"The attributes of {index.name or 'the index'!r} do not say where drought begins. "
@@ -184,13 +199,19 @@ def _percentile(
     )
 
 
-def warn_of_low_percentile(threshold: Threshold, state: str, extreme: str) -> None:
-    """For runs above a percentile, where "Q80" is easily given in place of "Q20"."""
-    if threshold.share is not None and threshold.share < 0.5:
-        mirrored = advice(**{threshold.name: f"Q{100 * threshold.share:g}"})
-        count(
-            1,
-            f"{threshold.label} makes most steps {state}. For the {extreme} ones, pass {mirrored}.",
+def _refuse_mirrored(percentile: Threshold, scheme: Scheme | None, side: str) -> None:
+    """Refuse "Q80" where "Q20" was meant, and the reverse.
+
+    A raw variable may lie below its threshold most of the time, as a river that runs dry does.
+    """
+    assert percentile.share is not None
+    is_above = (dry_sign(scheme) < 0) == (side == "dry")
+    in_events = 1 - percentile.share if is_above else percentile.share
+    if in_events > 0.5 and (is_above or scheme is not None):
+        mirrored = advice(**{percentile.name: f"Q{100 * percentile.share:g}"})
+        raise OptionError(
+            f"{percentile.label} makes most steps part of an event, since it is the level exceeded "
+            f"{100 * (1 - percentile.share):g} % of the time. For extremes, pass {mirrored}."
         )
 
 
@@ -204,11 +225,6 @@ def _from_array(
     name: str, array: xr.DataArray, record: Record, steps: Steps
 ) -> tuple[Threshold, ThresholdInputs]:
     data, labels = record.data, _labels_of_steps(steps)
-    units = array.attrs.get("units"), data.attrs.get("units")
-    if all(units) and not are_same_units(*map(str, units)):
-        raise UnitsError(
-            f"The {name} is in {units[0]!r} and the data in {units[1]!r}. Convert one of them."
-        )
     own = [dim for dim in array.dims if dim == record.dim or dim not in data.dims]
     if len(own) > 1 or not set(own) <= {record.dim, *labels}:
         raise InputError(
@@ -253,9 +269,9 @@ def read_threshold(
     """The option called `name`, for the steps of `record`."""
     if isinstance(threshold, str):
         found = _percentile(name, threshold, record, own.steps, seasons, calibration)
-        if (dry_sign(scheme) < 0) == (side == "dry"):  # events lie above the threshold
-            warn_of_low_percentile(found, "part of an event", "highest")
+        _refuse_mirrored(found, scheme, side)
         return found, ThresholdInputs()
+    threshold = _in_units_of(record.data, threshold, name)
     if isinstance(threshold, xr.DataArray) and threshold.ndim:
         return _from_array(name, threshold, record, own.steps)
     level = drought_threshold(record.data, scheme, threshold, side)

@@ -56,7 +56,7 @@ def test_unrelated_series_coincide_by_chance_despite_memory_and_seasons(memory):
 
 def test_inputs_that_cannot_pair_are_refused(pair):
     dry, hot = pair
-    with pytest.warns(gd.GridroughtWarning, match="hot_threshold='Q10'"):
+    with pytest.raises(gd.OptionError, match="hot_threshold='Q10'"):
         gd.compound_events(dry, hot, hot_threshold="Q90")
     with pytest.raises(gd.InputError, match="same step"):
         gd.compound_events(dry, dated(hot.values, "D"))
@@ -64,11 +64,12 @@ def test_inputs_that_cannot_pair_are_refused(pair):
         gd.compound_events(dry[:60], hot[:60])
 
 
-def test_an_index_of_heat_that_may_have_been_negated_is_told_of():
+def test_an_index_of_heat_that_may_have_been_negated_is_refused():
     data = gd.sample().isel(lat=3, lon=17)
     spi, heat = gd.spi(data.pr), gd.standardize(data.tas, dry="high")
     with warnings.catch_warnings(action="error"):
         wanted = gd.compound_events(spi, heat.sel(time=slice("1981", None)))
         assert gd.compound_events(spi, (-heat).drop_attrs()).n_both == wanted.n_both
-    with pytest.warns(gd.GridroughtWarning, match="If high is hot now"):
-        gd.compound_events(spi, -heat)
+    for negated in (-heat, -gd.eddi(data.pet)):
+        with pytest.raises(gd.InputError, match="If high is hot now"):
+            gd.compound_events(spi, negated)

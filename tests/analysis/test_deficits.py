@@ -181,10 +181,26 @@ def test_a_smooth_percentile_reaches_the_ends_of_a_season(flow):
 
 
 @pytest.mark.parametrize("options", [{"scheme": "eddi"}, {"side": "wet"}])
-def test_a_percentile_that_most_steps_are_beyond_is_warned_of(options):
+def test_a_percentile_that_most_steps_are_beyond_is_refused(options):
     values = dated(persistent(0, 480))
-    with pytest.warns(gd.GridroughtWarning, match="Q80 makes most steps.*`threshold='Q20'`"):
+    with pytest.raises(gd.OptionError, match=r"Q80 makes most steps.*`threshold='Q20'`"):
         gd.drought_stats(values, threshold="Q80", **options)
     with warnings.catch_warnings(action="error"):
         stats = gd.drought_stats(values, threshold="Q20", min_duration=1, **options)
     assert stats.frequency == pytest.approx(0.2)
+
+
+def test_one_number_as_a_threshold_must_be_in_the_units_of_the_data():
+    quantity = pytest.importorskip("pint").Quantity
+    flow = dated([9.0, 5, 4, 6, 9], units="m3/s")
+    assert gd.drought_events(flow, threshold=quantity(7, "m**3/s")).duration == 3
+    for litres in (quantity(7000, "L/s"), xr.DataArray(7000, attrs={"units": "L/s"})):
+        with pytest.raises(gd.UnitsError, match="Convert one"):
+            gd.drought_events(flow, threshold=litres)
+
+
+def test_only_a_raw_variable_may_be_below_its_percentile_most_of_the_time():
+    values, options = dated(persistent(0, 480)), {"threshold": "Q20", "min_duration": 1}
+    assert gd.drought_stats(values, **options).frequency == pytest.approx(0.8)
+    with pytest.raises(gd.OptionError, match="threshold='Q80'"):
+        gd.drought_stats(values, scheme="mckee", **options)
