@@ -128,12 +128,14 @@ def _classes(
     if name := index.attrs.get("class_scheme"):
         if scheme is not None or threshold is not None:
             raise OptionError(f"{index.name!r} holds classes. Drop `scheme` and `threshold`.")
-        first, *others = sorted(flags_of(index).items())
-        ready = Scheme(name, {}, {text: code for code, text in others}, np.nan, normal=first[1])
+        first, *others = flags = sorted(flags_of(index).items())
+        limits = {text: float(code) for code, text in others}
+        reach = max(abs(code) for code, _ in flags)
+        ready = Scheme(name, {}, limits, np.nan, normal=first[1], reach=reach)
         droughts = (
             ["watch", "warning", "alert"] if name == "cdi" else _in_drought(read_scheme(name))
         )
-        return ready, Screen.of(index, None), droughts
+        return ready, Screen.of(index, ready), droughts
     classes = known = known_scheme(index, scheme)
     level = drought_threshold(index, known, threshold)
     if classes is None or threshold is not None:

@@ -21,8 +21,9 @@ from gridrought.records.options import check_count, check_list, check_number
 from gridrought.records.periods import PeriodLike, read_period
 from gridrought.records.provenance import fitted_through
 from gridrought.records.steps import Steps
+from gridrought.records.units import find_conversion
 
-LEVELS, PREINDUSTRIAL = (1.5, 2.0, 3.0), (1850, 1900)
+LEVELS, PREINDUSTRIAL, WINDOW, SPREAD = (1.5, 2.0, 3.0), (1850, 1900), 20, 0.8
 MEASURES = {
     "frequency": "frequency",
     "events": "events_per_decade",
@@ -124,6 +125,9 @@ def _yearly_warming(warming: Data, baseline: PeriodLike | None) -> xr.DataArray:
     """By `year`, with NaN for those that are not whole."""
     record = read_series(warming)
     steps, data = record.steps[record.position], without_codes(record.data).compute()
+    data = data.reset_coords(drop=True)  # a member that was selected would relabel the result
+    if to_celsius := find_conversion(str(data.attrs.get("units") or "K"), "tas"):
+        data = data * to_celsius.factor
     by_year = data.assign_coords(year=(record.dim, steps.year)).groupby("year")
     fewest = min(steps.per_year, 360)
     yearly = by_year.mean().where(by_year.count() >= fewest)
@@ -217,11 +221,11 @@ def change(
     reference: PeriodLike,
     future: PeriodLike | None = None,
     across: str | None = None,
-    spread: float = 0.8,
+    spread: float = SPREAD,
     warming: Data | None = None,
     levels: float | Sequence[float] = LEVELS,
     baseline: PeriodLike | None = PREINDUSTRIAL,
-    window: int = 20,
+    window: int = WINDOW,
     **options: Unpack[EventOptions],
 ) -> xr.Dataset:
     """The change in the frequency, duration and severity of drought, and how far models agree.
@@ -249,7 +253,7 @@ def change(
     spread : float
         The share of the members that lie between `<name>_low` and `<name>_high`.
     warming : DataArray, optional
-        Each member's global mean temperature by month or year, in K or degC.
+        Each member's global mean temperature by month or year. Without units, in K or degC.
     levels : float or list of float
         The degrees (K) of warming to compare. Each is the first `window` years that are as warm.
     baseline : period or None
@@ -284,6 +288,12 @@ def change(
     if (future is None) == (warming is None):
         raise OptionError(f"Give either {advice(future=(2071, 2100))} or `warming`, and not both.")
     spread = check_number("spread", spread, 0, 1)
+    if across is None and spread != SPREAD:
+        raise OptionError(f"spread={spread!r} belongs to `across`. Give that, or drop it.")
+    degrees = sorted(set(check_list("levels", levels)))
+    of_warming = tuple(degrees), read_period("baseline", baseline), window
+    if warming is None and of_warming != (LEVELS, read_period("baseline", PREINDUSTRIAL), WINDOW):
+        raise OptionError("`levels`, `baseline` and `window` belong to `warming`. Drop them.")
     if isinstance(options["threshold"], str) and options["calibration"] is None:
         options["calibration"] = reference
     search = search_for(index, options)
@@ -300,7 +310,6 @@ def change(
         attrs["future"] = str(read_period("future", future))
     else:
         yearly = _yearly_warming(warming, baseline)
-        degrees = sorted(set(check_list("levels", levels)))
         futures = _warming_windows(yearly, degrees, check_count("window", window), search)
         by_level, attrs["window"] = {"warming_level": len(degrees)}, window
     seen = max(fitted_through(data.attrs) or "", search.runs.threshold.fitted or "")

@@ -50,14 +50,21 @@ class _Flashes:
     are_percentiles: bool
     fortnight: int
 
+    def _check_percentiles(self, values: np.ndarray) -> None:
+        lowest, highest = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+        if lowest < 0 or highest > 100:
+            raise UnitsError("percentiles=True needs values from 0 to 100. Drop it for other data.")
+        if 0 < highest <= 1 and len(self.position) >= self.per_year:
+            raise UnitsError("The percentiles are never above 1. Multiply shares by 100.")
+
     def _find(self, raw: Tiles) -> tuple[np.ndarray, np.ndarray]:
         """The stages (cells, steps), and the events (cells, events, FIELDS) padded with NaN."""
         values = self.clean(raw["data"])
         values[:, ~self.in_season] = np.nan
         if not self.are_percentiles:
             flash.to_percentiles(values)
-        elif np.fmin.reduce(values, None) < 0 or np.fmax.reduce(values, None) > 100:
-            raise UnitsError("percentiles=True needs values from 0 to 100. Drop it for other data.")
+        else:
+            self._check_percentiles(values)
         series = tiles.to_series(100 - values if self.fortnight else values)
         stages = np.empty(series.shape, np.float32)
         room = series.shape[1] // _SHORTEST + 1
@@ -97,6 +104,8 @@ def _scores(
     name = data.attrs.get("index", data.name)
     if rule == "yuan" and name in ("eddi", *DEMAND):
         raise OptionError(f"{name!r} is high when it is dry. Pass {advice(rule='eddi')}.")
+    if rule == "eddi" and name == "sm":
+        raise OptionError(f"{name!r} is low when it is dry. Pass {advice(rule='yuan')}.")
     if "index" in data.attrs:
         if rule == "eddi" and (name != "eddi" or may_be_negated(data)):
             raise InputError(

@@ -330,6 +330,8 @@ def return_periods(
     z = NormalDist().inv_cdf(0.5 + check_number("level", level, 0.5, 0.999) / 2)
     years = np.unique(check_list("periods", periods, 0.01))
     steps = np.unique(check_list("lengths", lengths, 1, is_whole=True)).astype(np.intp)
+    if events and (tuple(years), tuple(steps)) != (PERIODS, LENGTHS):
+        raise OptionError("events=True gives each event's own periods. Drop periods and lengths.")
     design = _design(duration, severity, events)
     search = search_for(index, options)
     risk = _Risk(search.runs, copula, z, years, steps, design)

@@ -106,5 +106,7 @@ def test_ready_classes_are_counted_and_not_averaged(index):
         gd.zonal_mean(classes)
     assert len(said) == 1
     cdi = dated([[0.0, 1, 3, 4, 6]], class_scheme="cdi", **flag_attrs("CDI", CLASSES))
+    with pytest.warns(gd.GridroughtWarning, match="taken as missing: 1"):
+        assert gd.drought_area(cdi.where(cdi != 0, -9)).in_drought == 0.5
     area = gd.drought_area(cdi)
     assert (area.in_drought, area.share.sel(drought_class="alert")) == (0.4, 0.2)

@@ -83,6 +83,8 @@ def test_a_fit_that_saw_the_future_and_a_member_that_ends_early_are_told(index):
         ({"future": (2041, 2070)}, "not covered"),
         ({"future": None}, "either"),
         ({"across": "model"}, "member, cell"),
+        ({"levels": 2}, "belong to `warming`"),
+        ({"spread": 0.5}, "belongs to `across`"),
     ],
 )
 def test_bad_options_are_named(index, options, message):
@@ -118,3 +120,11 @@ def test_a_record_of_summers_has_the_change_of_its_summers(index):
         own = summers.sel(time=slice(str(first), str(last)))
         share = (own < -1).where(own.notnull()).mean("time")
         assert_allclose(found[f"frequency_{name}"], share, 1e-6)
+
+
+def test_warming_in_fahrenheit_or_of_one_member(index):
+    kelvin = dated(0.039 * np.arange(100), "YS", "1951").assign_coords(member=0)
+    options = {"reference": PERIODS["reference"], "baseline": None, "levels": 2}
+    for warming in (kelvin, (1.8 * kelvin).assign_attrs(units="degF")):
+        # The mean of 20 years from year n is 0.039 (n + 9.5), which passes 2 at n = 42.
+        assert gd.change(index, warming=warming, **options).first_year == 1951 + 42

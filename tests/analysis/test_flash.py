@@ -79,6 +79,8 @@ def test_data_that_does_not_suit_the_rule_is_refused(daily):
         (eddi, {}, "rule='eddi'"),
         (eddi.copy(data=-eddi.values).drop_encoding(), {"rule": "eddi"}, "negated"),
         (gd.ssi(daily, freq="pentad"), {"percentiles": True}, "0 to 100"),
+        (stats.norm.cdf(eddi) + 0 * eddi, {"percentiles": True}, "shares by 100"),
+        (daily.drop_attrs(), {"rule": "eddi"}, "rule='yuan'"),
         (daily, {"months": [13]}, "months=13"),
     ]:
         with pytest.raises(gd.GridroughtError, match=message):

@@ -152,3 +152,8 @@ def test_the_events_of_several_indices_are_one_table():
     for name, index in indices.items():
         alone = gd.return_periods(index, events=True)
         assert_array_equal(table.duration[table["variable"] == name], alone.duration)
+
+
+def test_a_table_of_events_has_no_use_for_periods():
+    with pytest.raises(gd.OptionError, match="Drop periods and lengths"):
+        gd.return_periods(dated(persistent(0.8, 480)), threshold=-1, events=True, periods=20)
