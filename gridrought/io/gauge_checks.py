@@ -1,4 +1,4 @@
-"""Wrong readings at gauges, found by witnesses: neighbouring gauges, and products at the gauge.
+"""Wrong readings at gauges, found by reference series: neighbours, and products at the gauge.
 
 Series are (gauges, steps). Amounts such as rain are compared as square roots and by ratio, so no
 verdict depends on the units; other variables are compared by difference.
@@ -8,8 +8,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gridrought.kernels.gauge_faults import DOUBTED, judge, scatter_of
+from gridrought.kernels.reference_series import (
+    CYCLE,
+    FEWEST_NEIGHBOURS,
+    expected_readings,
+    mark_repeats,
+)
 from gridrought.kernels.status import Quality
-from gridrought.kernels.witnesses import CYCLE, FEWEST_NEIGHBOURS, hear, mark_repeats
 
 _SEARCHED = 3  # times as many gauges as are wanted, since some do not report
 _BY_CHANCE = 1e-5  # a run of repeats that is less likely than this was copied
@@ -45,7 +50,7 @@ def _repeats(values: np.ndarray) -> np.ndarray:
 
 
 def _beyond_the_record(values: np.ndarray) -> np.ndarray:
-    """For want of witnesses. Deserts are spared: there one storm can dwarf all others."""
+    """For want of reference series. Deserts are spared: there one storm can dwarf all others."""
     known = (~np.isnan(values)).sum(axis=1, keepdims=True)
     rank = (known - 1 - np.maximum(known // 100, 3)).clip(0)
     wettest = np.take_along_axis(np.sort(values, axis=1), rank, 1)
@@ -53,7 +58,7 @@ def _beyond_the_record(values: np.ndarray) -> np.ndarray:
     return is_wet & (values > _BEYOND_RECORD * wettest)
 
 
-def _by_witnesses(
+def _by_references(
     own: np.ndarray,
     is_copy: np.ndarray,
     nearest: np.ndarray,
@@ -61,15 +66,15 @@ def _by_witnesses(
     wanted: int,
     is_amount: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The verdict on each reading, and whether it had no witnesses.
+    """The verdict on each reading, and whether it had no reference series.
 
-    Readings are compared with their witnesses twice: the second time without those in doubt.
+    Readings are compared with their reference series twice: the second time without those in doubt.
     """
     trusted = np.where(is_copy, np.nan, own)
-    expected, is_backed = hear(own, trusted, nearest, products, wanted, is_amount)
+    expected, is_backed = expected_readings(own, trusted, nearest, products, wanted, is_amount)
     is_doubted = abs(own - expected) > DOUBTED * scatter_of(trusted, expected, is_amount)
     trusted[is_doubted & ~is_backed] = np.nan
-    expected, is_backed = hear(own, trusted, nearest, products, wanted, is_amount)
+    expected, is_backed = expected_readings(own, trusted, nearest, products, wanted, is_amount)
     scatter = scatter_of(trusted, expected, is_amount)
     around = _mean(np.append(scatter.mean(axis=1), np.nan)[nearest])[:, 0]
     return judge(own, trusted, expected, is_backed, scatter, around, is_amount), np.isnan(expected)
@@ -91,7 +96,7 @@ def judge_readings(
     neighbours: int,
     is_amount: bool,
 ) -> np.ndarray:
-    """The `Quality` of consecutive months: a fault, CONFIRMED if witnesses saw the same, or KEPT.
+    """The `Quality` of consecutive months: a fault, CONFIRMED if reference series agree, or KEPT.
 
     `positions` are unit vectors, or NaN. `products` is (products, gauges, steps).
     """
@@ -101,7 +106,7 @@ def judge_readings(
     with np.errstate(divide="ignore", invalid="ignore"):
         if nearest.shape[1] >= FEWEST_NEIGHBOURS or len(products):
             own, grids = (np.sqrt(x.clip(0)) if is_amount else x for x in (values, products))
-            verdicts, is_alone = _by_witnesses(own, is_copy, nearest, grids, neighbours, is_amount)
+            verdicts, is_alone = _by_references(own, is_copy, nearest, grids, neighbours, is_amount)
         if is_amount:
             gauges = (is_alone & ~np.isnan(values)).any(axis=1)
             is_wrong = is_alone[gauges] & _beyond_the_record(values[gauges])

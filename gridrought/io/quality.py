@@ -132,10 +132,10 @@ def quality_control(
         raise InputError("The data have no numbers that vary in time.")
     if not isinstance(products, Mapping | None):
         raise InputError("The products are not named. Give them as {'era5': first, 'cru': second}.")
-    witnesses = _by_variable(products or {}, names)
+    references = _by_variable(products or {}, names)
     for name in names:
         record = read_variable(_as_observed(data[name]))
-        verdicts = _verdicts(record, witnesses[name], options.neighbours)
+        verdicts = _verdicts(record, references[name], options.neighbours)
         values, flags = _checked(record, verdicts, options)
         if (before := quality_of(data[name])) is not None:  # what only the reader could know
             stands = (before == PARTIAL) & (flags == Quality.KEPT)

@@ -1,13 +1,13 @@
-"""The verdict on each reading, given what its witnesses lead one to expect.
+"""The verdict on each reading, given what its reference series lead one to expect.
 
-Arrays are (gauges, steps), padded as in `witnesses`. Amounts such as rain are square roots.
+Arrays are (gauges, steps), padded as in `reference_series`. Amounts are square roots.
 """
 
 import numpy as np
 
 from gridrought.kernels.compile import inline, kernel
+from gridrought.kernels.reference_series import CYCLE, mean_miss, seasonal_means
 from gridrought.kernels.status import Quality
-from gridrought.kernels.witnesses import CYCLE, mean_miss, seasonal_means
 
 _KEPT, _CONFIRMED = Quality.KEPT.value, Quality.CONFIRMED.value
 _FALSE_ZERO, _CONTRADICTED = Quality.FALSE_ZERO.value, Quality.CONTRADICTED.value
@@ -90,7 +90,7 @@ def judge(
     around: np.ndarray,
     is_amount: bool,
 ) -> np.ndarray:
-    """A fault, CONFIRMED if the witnesses saw the same, or KEPT. `around` is one for each gauge."""
+    """A fault, CONFIRMED if the reference series agree, or KEPT. `around` is one per gauge."""
     verdicts, zeros = np.empty(own.shape, np.int8), np.zeros(own.shape[1])
     for gauge in range(len(own)):
         normal, mean = _by_season(trusted[gauge], 0.1), mean_miss(own[gauge], zeros)

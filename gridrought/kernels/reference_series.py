@@ -1,7 +1,7 @@
 """What neighbours and products lead one to expect of a gauge, and runs of repeated readings.
 
-A witness is such a neighbouring gauge or product. At the gauge's level, it gives an estimate.
-Series are rows of consecutive months. Lanes hold successive months, so the kernels of witnesses
+Each is a reference series, which gives an estimate once it is brought to the gauge's level.
+Series are rows of consecutive months. Lanes hold successive months, so all but `mark_repeats`
 need rows that are padded with NaN to a multiple of `CYCLE`.
 """
 
@@ -56,18 +56,18 @@ def seasonal_means(values: np.ndarray, other: np.ndarray, prior: float, out: np.
 
 @kernel
 def _match_level(
-    witness: np.ndarray, gauge: np.ndarray, is_amount: bool, seasons: np.ndarray, out: np.ndarray
+    reference: np.ndarray, gauge: np.ndarray, is_amount: bool, seasons: np.ndarray, out: np.ndarray
 ) -> None:
-    """Bring a witness to the gauge's level in each season: by ratio, or else by difference."""
-    pairs = seasonal_means(gauge, witness, 2.0, seasons[0])
-    seasonal_means(witness, gauge, 2.0, seasons[1])
+    """Bring a reference series to the gauge's level in each season: by ratio or by difference."""
+    pairs = seasonal_means(gauge, reference, 2.0, seasons[0])
+    seasonal_means(reference, gauge, 2.0, seasons[1])
     for first in range(0, CYCLE, FEW_LANES):
         ours, theirs = load_few(seasons, 0, 0, first), load_few(seasons, 1, 0, first)
         factor = ours / theirs if is_amount else like(1, ours)
         offset = like(0, ours) if is_amount else ours - theirs
         offset += 0.0 if pairs >= _FEWEST_PAIRS else np.nan
         for t in range(first, len(gauge), CYCLE):
-            value = load_few(witness, t) * factor + offset
+            value = load_few(reference, t) * factor + offset
             store(where(abs(value) < np.inf, value, np.nan), out, t)
 
 
@@ -127,7 +127,7 @@ def _weighted_estimate(
     expected: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    """Weigh the witnesses by how well each follows the gauge. The first rows are `neighbours`."""
+    """Weigh the estimates by how well each follows the gauge. The first rows are `neighbours`."""
     weights, least = np.empty(len(estimates)), np.inf
     for row in range(len(estimates)):
         weights[row] = mean_miss(estimates[row], trusted)
@@ -145,7 +145,7 @@ def _weighted_estimate(
             low, lowest = minimum(maximum(lowest, value), low), minimum(value, lowest)
             high, highest = maximum(minimum(highest, value), high), maximum(value, highest)
             count += where(value == value, 1, 0)
-        # A witness may be wrong too, so the highest and lowest are clipped to the next.
+        # A reference series may be wrong too, so the highest and lowest are clipped to the next.
         low, high = where(count < 3, lowest, low), where(count < 3, highest, high)
         for row in range(len(estimates)):
             value = load_few(estimates, row, t)
@@ -161,7 +161,7 @@ def _weighted_estimate(
 
 
 @kernel
-def hear(
+def expected_readings(
     own: np.ndarray,
     trusted: np.ndarray,
     nearest: np.ndarray,
@@ -169,7 +169,7 @@ def hear(
     wanted: int,
     is_amount: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What is expected of each reading, and whether enough witnesses side with the reading.
+    """What is expected of each reading, and whether enough reference series agree with it.
 
     `trusted` is `own` without doubted readings. `nearest` is (gauges, neighbours), with -1 for
     none, and `products` is (products, gauges, steps).
