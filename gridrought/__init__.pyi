@@ -58,7 +58,7 @@ from .indices.standardized import spi as spi
 from .indices.standardized import ssi as ssi
 from .io.ensembles.opening import open_ensemble as open_ensemble
 from .io.products.opening import open_product as open_product
-from .io.products.opening import register_product as register_product
+from .io.products.registry import register_product as register_product
 from .io.quality import quality_control as quality_control
 from .io.tables.gauges import read_gauges as read_gauges
 from .io.writing.write import write as write

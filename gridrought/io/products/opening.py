@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -33,14 +32,14 @@ from gridrought.io.products.matching import (
     tell_of_unused_files,
     unused_variables,
 )
-from gridrought.io.products.recipes import Product, Recipe, soil_layers, stored
+from gridrought.io.products.recipes import Product
+from gridrought.io.products.registry import product_named
 from gridrought.io.products.series import ReadOptions, UnusableError, conversion_of
 from gridrought.io.products.sources import Paths
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count
 from gridrought.records.periods import Period, PeriodLike, read_period
 from gridrought.records.steps import STEPS_PER_YEAR
-from gridrought.records.units import conversion, find_conversion
 from gridrought.records.variables import VARIABLES
 
 _KEPT_ATTRS = ("title", "source", "comment", "synthetic")
@@ -123,7 +122,7 @@ def open_product(
         "max_missing": max_missing,
     }
     if product is not None:
-        _product_named(product)  # before the files, which may be many
+        product_named(product)  # before the files, which may be many
     attempt = functools.partial(
         _open, read_headers(source), selection, dates, keep_faulty, is_selection
     )
@@ -209,87 +208,13 @@ def _prepare(headers: list[Header], product: str | None, freq: str) -> Product:
     for header in headers:
         if header.dates is None:
             date_by_name(header, freq)
-    entry = _common_product(headers) if product is None else _product_named(product)
+    entry = _common_product(headers) if product is None else product_named(product)
     if entry.prepare:
         for header in headers:
             entry.prepare(header)
     if entry.accumulation:
         era5.keep_one_stream(headers, freq)
     return entry
-
-
-def register_product(
-    name: str,
-    variables: Mapping[str, str | Mapping[str, Any]],
-    *,
-    match: str | None = None,
-    title: str | None = None,
-    missing: float | None = None,
-) -> None:
-    """Teach `open_product` another product, for the rest of this Python process.
-
-    Parameters
-    ----------
-    name : str
-        What `product=` will call it.
-    variables : dict
-        For each of gridrought's variables, its name in the files, or a dict with "name" and any
-        of "units" (in place of the files' own), "factor" (applied first) and "height" (of wind,
-        in m). Soil moisture may have "layers" instead of "name": {bottom in cm: name}.
-    match : str, optional
-        A regular expression. Files with it in their name or attributes are recognised.
-    title : str, optional
-        The product's full name.
-    missing : float, optional
-        A fill value that the files do not declare.
-
-    Examples
-    --------
-    >>> import gridrought as gd
-    >>> rain = {"name": "precipitation", "units": "mm"}
-    >>> gd.register_product("mswep", {"pr": rain}, match="MSWEP")
-    """
-    if not isinstance(name, str) or _plain_spelling(name) in map(_plain_spelling, catalog.BUILT_IN):
-        raise OptionError(f"{name!r} is a built-in product or not a name. Choose another.")
-    if not isinstance(variables, Mapping) or not variables:
-        raise OptionError(f"variables={variables!r} declares nothing. Give {{'pr': 'its name'}}.")
-    try:
-        re.compile(match or "")
-    except re.error as error:
-        raise OptionError(f"match={match!r} is not a regular expression: {error}.") from None
-    recipes = {key: [_declared_recipe(key, entry)] for key, entry in variables.items()}
-    catalog.REGISTERED[name] = Product(name, title or name, recipes, match=match, missing=missing)
-
-
-def _declared_recipe(name: str, entry: str | Mapping[str, Any]) -> Recipe:
-    choose("variable", name, VARIABLES)
-    options: dict[str, Any] = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
-    for key in options:
-        choose(f"{name}'s key", key, ["name", "layers", "units", "factor", "height"])
-    if ("name" in options) == ("layers" in options):
-        raise OptionError(f"{name} is declared as {entry!r}. Give it either 'name' or 'layers'.")
-    if "layers" in options:
-        layers = {depth: re.escape(text) for depth, text in sorted(options["layers"].items())}
-        factor = options.get("factor", 1)
-        if to_millimetres := find_conversion(options.get("units", ""), "sm_storage"):
-            return soil_layers(layers, are_masses=True, factor=factor * to_millimetres.factor)
-        return soil_layers(layers, factor=factor, units=options.get("units"))
-    if "units" in options:
-        conversion(options["units"], name)
-    attrs = {"height": float(options.pop("height"))} if "height" in options else {}
-    return stored(re.escape(options.pop("name")), attrs=attrs, **options)
-
-
-def _plain_spelling(name: str) -> str:
-    return re.sub(r"[\W_]", "", str(name)).lower()
-
-
-def _product_named(name: str) -> Product:
-    known = {**catalog.BUILT_IN, **catalog.REGISTERED}
-    spellings = {"cmip": "cf", "cru": "cru-ts", "vhp": "noaa-vhp"} | {
-        _plain_spelling(n): n for n in known
-    }
-    return known[choose("product", spellings.get(_plain_spelling(name), name), known)]
 
 
 def _common_product(headers: list[Header]) -> Product:
