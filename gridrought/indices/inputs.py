@@ -1,7 +1,6 @@
 """From files and options to an index: the one route of commands, studies and reports."""
 
 import inspect
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,10 +13,9 @@ from gridrought.indices.fitting import fit_transform
 from gridrought.indices.pet import pet as compute_pet
 from gridrought.indices.pet_methods import METHODS
 from gridrought.io.files import Files, Needs, open_files
+from gridrought.io.products.sources import AbsentVariableError
 from gridrought.records.periods import PeriodLike
 from gridrought.signatures import signature_of
-
-_NAMES_PET = re.compile(r"(?<![a-z])pet(?![a-z])")  # the word, and not part of /home/peter
 
 
 def split_options(name: str, options: Mapping[str, Any]) -> tuple[Index, dict[str, Any]]:
@@ -76,7 +74,9 @@ def open_inputs(
     try:
         return open_files(files, needs, freq=freq, **reading)
     except InputError as error:
-        if not (uses_pet(needs) and _NAMES_PET.search(str(error))):
+        is_absent = isinstance(error, AbsentVariableError) and "pet" in error.names
+        is_absent |= str(error).startswith("No column is known as pet ")  # as tables say it
+        if not (uses_pet(needs) and is_absent):
             raise
         if pet_method not in METHODS:
             usual, simple = advice(pet="hargreaves"), advice(pet="thornthwaite")

@@ -10,6 +10,7 @@ from gridrought.io.products.catalog import CF
 from gridrought.io.products.header import Header, files_named
 from gridrought.io.products.recipes import Product, Recipe, description, find_input, stored
 from gridrought.io.products.series import Holders, conversion_of, spacing_of
+from gridrought.io.products.sources import AbsentVariableError
 from gridrought.records.variables import VARIABLES
 
 _OTHER_EVAPORATION = {"pet": "pet_open_water", "pet_open_water": "pet"}
@@ -122,9 +123,10 @@ def find_variables(
         holdings = list(dict.fromkeys(text for header in headers for text in header.holdings()))
         sought = " or ".join(wanted[name] or name for name in absent) or "usable variable"
         fix = _how_to_name(headers, found, absent[0] if absent else None)
-        raise InputError(
+        raise AbsentVariableError(
             f"Found no {sought} in {files_named(headers)}, only: "
-            f"{listed(holdings, 30) or 'nothing'}. {fix}".strip()
+            f"{listed(holdings, 30) or 'nothing'}. {fix}".strip(),
+            absent,
         )
     return found
 

@@ -129,14 +129,15 @@ def open_product(
     try:
         return attempt(**adjustable)
     except InputError as error:
-        raise _with_later_problems(error, attempt, adjustable) from error.__cause__
+        error.args = (_with_later_problems(str(error), attempt, adjustable),)
+        raise
 
 
 def _with_later_problems(
-    error: InputError, attempt: Callable[..., xr.Dataset], given: dict[str, Any]
-) -> InputError:
-    """`error` with those that its advice would run into, so that one retry is enough."""
-    messages, fixes = [str(error)], dict[str, Any]()
+    message: str, attempt: Callable[..., xr.Dataset], given: dict[str, Any]
+) -> str:
+    """An error's `message` with those that its advice would run into, so that one retry is enough."""
+    messages, fixes = [message], dict[str, Any]()
     while len(messages) < _MOST_PROBLEMS and (advice_given := advised(messages[-1])):
         if not advice_given[0].keys() <= given.keys():
             break
@@ -152,11 +153,11 @@ def _with_later_problems(
                 continue
         break
     if len(messages) == 1:
-        return error
+        return message
     reasons = " ".join(f"({number}) {text}" for number, text in enumerate(messages, 1))
     if not advised(messages[-1]):
-        return type(error)(reasons)
-    return type(error)(f"Several things need settling, perhaps as {advice(**fixes)}. {reasons}")
+        return reasons
+    return f"Several things need settling, perhaps as {advice(**fixes)}. {reasons}"
 
 
 def _open(

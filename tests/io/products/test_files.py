@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gridrought as gd
+from gridrought.indices.inputs import open_inputs
 from gridrought.io.products import blocks, netcdf, sources
 from gridrought.io.results import open_result
 from tests.io.products.providers import cds, cube, geotiff, months, save, series
@@ -331,3 +332,16 @@ def test_the_working_folder_is_no_pattern(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     save(rain(), "a.nc")
     assert gd.open_product("*.nc").sizes["time"] == 6
+
+
+def test_only_an_absent_pet_is_computed_as_for_the_fit(tmp_path):
+    data = cube(months("2020-01", 12), pr=(50, "mm"), tas=(15, "degC"), pet=(1, "furlong"))
+    needs, saved = [["pr"], ["pet"]], {"pet_method": "thornthwaite"}
+    with pytest.raises(gd.UnitsError, match="furlong"):
+        open_inputs(needs, save(data, tmp_path / "a.nc"), **saved)
+    with pytest.warns(gd.GridroughtWarning, match="hold no PET"):
+        assert "pet" in open_inputs(needs, save(data[["pr", "tas"]], tmp_path / "b.nc"), **saved)
+    table = data.isel(lat=0, lon=0)[["pr", "tas"]].to_pandas()[["pr", "tas"]]
+    table.to_csv(tmp_path / "a.csv", header=["pr (mm)", "tas (degC)"])
+    with pytest.raises(gd.InputError, match="To compute PET"):
+        open_inputs(needs, tmp_path / "a.csv")
