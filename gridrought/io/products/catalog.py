@@ -309,8 +309,8 @@ _BUILT_IN = [
         "NOAA STAR vegetation health",
         {
             # Capitals only: our own vci and tci run from 0 to 1 already.
-            "vci": [stored(r"(?-i:VCI)|VHP.*\.VCI", factor=0.01, units="1")],
-            "tci": [stored(r"(?-i:TCI)|VHP.*\.TCI", factor=0.01, units="1")],
+            "vci": [stored(r"(?-i:VCI)|VHP.*\.VCI", units="%")],
+            "tci": [stored(r"(?-i:TCI)|VHP.*\.TCI", units="%")],
             "ndvi": [stored(r"SMN|VHP.*\.SMN", units="1")],
             "lst": [stored(r"SMT|VHP.*\.SMT", units="K")],
         },

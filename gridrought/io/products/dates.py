@@ -41,6 +41,7 @@ _CALENDARS = {
 _TIME_NAMES = ("valid_time", "time", "date", "t", "year")
 _STACK_DIMS = {"time", "t", "z", "band", "layer", "lyr", "month", "day", "date"}
 _MAP_DIMS = {"lat", "latitude", "lon", "longitude", "x", "y", "rlat", "rlon", "easting", "northing"}
+_UTC_OFFSET = re.compile(r"(?<=:\d\d)(\.0*)? ?\+\d\d?(:?\d\d)?$")  # east of Greenwich
 _JULIAN_DAY_OF_2000 = 2_451_544.5
 
 
@@ -52,6 +53,11 @@ def _origin_and_unit(units: str, calendar: str) -> tuple[int, float]:
     at_epoch, later_on = cftime.date2num(dates, units, calendar).tolist()
     unit = 365 * SECONDS_PER_DAY / round(later_on - at_epoch)
     return int(day_number(1970, 1, 1, calendar)) * SECONDS_PER_DAY - round(at_epoch * unit), unit
+
+
+def _counted_days(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
+    origin, unit = _origin_and_unit(units, calendar)
+    return (origin + np.rint(values.astype(np.float64) * unit)) / SECONDS_PER_DAY
 
 
 def decode_dates(values: np.ndarray, attrs: Mapping[str, Any]) -> tuple[np.ndarray, str] | None:
@@ -69,8 +75,9 @@ def decode_dates(values: np.ndarray, attrs: Mapping[str, Any]) -> tuple[np.ndarr
         calendar = "standard" if calendar.startswith("360") else calendar  # only a way to count
         day = day_number(months // 12, months % 12 + 1, 1, calendar).astype(np.float64)
     elif " since " in units:
-        origin, unit = _origin_and_unit(units, calendar)
-        day = (origin + np.rint(values.astype(np.float64) * unit)) / SECONDS_PER_DAY
+        day = _counted_days(values, local := _UTC_OFFSET.sub("", units), calendar)
+        if local != units and (day % 1).any():  # local midnights stay: in UTC they are a day early
+            day = _counted_days(values, units, calendar)
     elif re.fullmatch("julian[ _]days?", units, re.IGNORECASE) and values.min() > 1e6:
         passed = values.astype(np.float64) - _JULIAN_DAY_OF_2000
         return later(passed, day_of(2000, 1, 1)[0]), "standard"

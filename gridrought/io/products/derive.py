@@ -46,14 +46,7 @@ from gridrought.records.units import IN_DOUBT, Conversion, conversion
 from gridrought.records.variables import UNLIMITED, VARIABLES, Variable
 
 _DAILY_EXTREMES = {"tasmin": np.minimum, "tasmax": np.maximum}
-_KEPT_ATTRS = (
-    "synthetic",
-    "depth",
-    "merge_calibration",
-    FITTED_THROUGH,
-    INCOMPLETE_STEPS,
-    REWRITES,
-)
+_KEPT_ATTRS = ("depth", "merge_calibration", REWRITES)
 _DESCRIPTIVE_ATTRS = ("long_name", "standard_name", "cell_methods", "positive", OWN_CODES)
 
 
@@ -79,12 +72,28 @@ def derive(name: str, found: RecipeInputs, options: ReadOptions) -> xr.DataArray
         values.attrs[OWN_CODES] = own[OWN_CODES]
     values.attrs |= {**found.recipe.attrs, "conversion": "; ".join(notes)}
     values.attrs |= {key: with_global[key] for key in _KEPT_ATTRS if key in with_global}
+    values.attrs |= _of_all_files(found)
     if name == "pet" and str(with_global.get("source")).startswith("gridrought"):
         # How it was computed tells whether it has seen the future, and whether it fits a model.
         values.attrs |= {k: own[k] for k in ("method", "calibration", "soil_heat") if k in own}
     if name == "sfcWind" and (height := _wind_height(header, first_name)):
         values.attrs.setdefault("height", height)
     return values
+
+
+def _of_all_files(found: RecipeInputs) -> dict[str, str]:
+    """The attributes that hold for the whole record if any one file has them."""
+    held = [one for holders in found.inputs for one in holders]
+
+    def stated(key: str) -> list[str]:
+        return sorted({str(h.variables[n].attrs.get(key, h.attrs.get(key, ""))) for h, n in held})
+
+    attrs = {
+        "synthetic": max(stated("synthetic")),
+        FITTED_THROUGH: max(stated(FITTED_THROUGH)),
+        INCOMPLETE_STEPS: " ".join(stated(INCOMPLETE_STEPS)).strip(),
+    }
+    return {key: text for key, text in attrs.items() if text}
 
 
 def _is_in_own_units(name: str, found: RecipeInputs, options: ReadOptions) -> bool:
@@ -229,7 +238,8 @@ def _without_flagged(
     if not held or found.recipe.formula:
         return values, None
     name = f"{values.name}{SUFFIX}"
-    flags = read_series(held, name, found.recipe, options).values.reindex(time=values["time"])
+    flags = read_series(held, name, replace(found.recipe, factor=1), options).values
+    flags = flags.reindex(time=values["time"])
     codes = flags.variable.fillna(0)
     is_wrong = flags.copy(deep=False, data=is_rejected(codes).data.astype(np.float32))
     is_wrong.attrs = {}
@@ -280,6 +290,12 @@ def _combine(series: list[StoredSeries], found: RecipeInputs) -> tuple[xr.DataAr
 
 def _units(inputs: list[xr.DataArray], name: str, found: RecipeInputs, options: ReadOptions) -> str:
     stated, recipe = [values.attrs["units"] for values in inputs], found.recipe
+    if name in options.units and recipe.formula and recipe.units:
+        if conversion_of(options.units[name], name) != conversion_of(recipe.units, name):
+            raise UnsettledUnitsError(
+                f"{name} is computed from {found}, in {recipe.units}. Leave it out of the units."
+            )
+        return recipe.units
     if name in options.units:  # a lone input has them already, with its time of accumulation
         units = options.units[name] if recipe.formula else stated[0]
     elif recipe.units or len({conversion_of(text, name) for text in stated}) == 1:

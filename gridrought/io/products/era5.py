@@ -23,6 +23,9 @@ ACCUMULATED = {
     "rsds": "ssrd|surface_solar_radiation_downwards",
 }
 ACCUMULATED_NAMES = set("|".join(ACCUMULATED.values()).split("|"))
+# Actual evaporation and latent heat, which ECMWF counts downward as it does pev.
+ACTUAL_EVAPORATION = {"e", "es", "evabs", "evaow", "evatc", "evavt", "mer", "ie", "avg_ie"}
+ACTUAL_EVAPORATION |= {"evaporation", "total_evaporation", "slhf", "mslhf", "avg_slhtf"}
 LAND_FAULT = Fault(
     Period((2022, 9), (2024, 2)),
     "ECMWF reports that ERA5-Land's monthly means of accumulated variables are wrong from "
@@ -31,7 +34,7 @@ LAND_FAULT = Fault(
 _LEVELS = {"level", "pressure_level", "isobaricInhPa", "plev"}
 _HOURS, _MONTHS = ("oper", "enda"), ("moda", "edmo")
 _OTHER_TOTALS = {"ro", "sro", "ssro", "sf", "e", "es", "smlt", "cp", "lsp"}
-_OTHER_TOTALS |= {"ssr", "str", "strd", "slhf", "sshf"}
+_OTHER_TOTALS |= {"ssr", "str", "strd", "slhf", "sshf", "evabs", "evaow", "evatc", "evavt"}
 _AMOUNT_UNITS = r"m( of water.*)?|J m.*"
 _CDS_TIME_UNITS = ("seconds since 1970-01-01", "hours since 1900-01-01")
 # How the CDS calls the variables in the history of its daily statistics.

@@ -65,7 +65,7 @@ def _recipes(product: Product, name: str) -> list[Recipe]:
 
 
 def _named_recipe(headers: list[Header], product: Product, name: str, stored_name: str) -> Recipe:
-    """A stored variable keeps its sign and time of accumulation, whatever the user reads it as."""
+    """A stored variable keeps its time of accumulation, and evaporation read as PET is positive."""
     plain = Recipe((re.escape(stored_name),), is_named=True)
     group, _, own_name = stored_name.lstrip("/").rpartition("/")
     if group and any(header.group == group for header in headers):
@@ -79,6 +79,9 @@ def _named_recipe(headers: list[Header], product: Product, name: str, stored_nam
         known = {find_input(header, recipe) for header in headers if len(recipe.inputs) == 1}
         if stored_name.lower() in {text.lower() for text in known if text}:
             return replace(recipe, inputs=plain.inputs, standard_names=(), needs_hours=False)
+    is_ecmwf_pet = product.accumulation and name in _OTHER_EVAPORATION
+    if is_ecmwf_pet and stored_name.lower() in era5.ACTUAL_EVAPORATION:
+        return replace(plain, factor=-1, is_accumulated=True)
     held = ((h, found) for h in headers if (found := find_input(h, plain)))
     is_amount = any(era5.is_accumulated(n, h.variables[n]) for h, n in held)
     return replace(plain, is_accumulated=bool(product.accumulation) and is_amount)
@@ -101,7 +104,7 @@ def find_variables(
     is_selection: bool,
 ) -> dict[str, RecipeInputs]:
     """The inputs of each of `wanted` and, unless that is a selection, of every other variable."""
-    found = {}
+    found, named = {}, {text.lower() for text in wanted.values() if text}
     for name in dict.fromkeys([*VARIABLES, *wanted]):
         text = wanted.get(name) or (None if name in VARIABLES else name)
         if is_selection and name not in wanted:
@@ -109,7 +112,7 @@ def find_variables(
         recipes = [_named_recipe(headers, product, name, text)] if text else _recipes(product, name)
         match = find(headers, name, recipes)
         # What the user has named as one variable is not another as well.
-        is_taken = match and match.names in wanted.values() and not match.recipe.needs_hours
+        is_taken = match and match.names.lower() in named and not match.recipe.needs_hours
         if match and (name in wanted or not is_taken):
             _refuse_several_groups(name, match)
             found[name] = match

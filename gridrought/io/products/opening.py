@@ -34,7 +34,12 @@ from gridrought.io.products.matching import (
 )
 from gridrought.io.products.recipes import Product
 from gridrought.io.products.registry import product_named
-from gridrought.io.products.series import ReadOptions, UnusableError, conversion_of
+from gridrought.io.products.series import (
+    ReadOptions,
+    UnusableError,
+    check_one_calendar,
+    conversion_of,
+)
 from gridrought.io.products.sources import Paths
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count
@@ -136,7 +141,7 @@ def open_product(
 def _with_later_problems(
     message: str, attempt: Callable[..., xr.Dataset], given: dict[str, Any]
 ) -> str:
-    """An error's `message` with those that its advice would run into, so that one retry is enough."""
+    """`message` with the errors that its advice would run into, so that one retry is enough."""
     messages, fixes = [message], dict[str, Any]()
     while len(messages) < _MOST_PROBLEMS and (advice_given := advised(messages[-1])):
         if not advice_given[0].keys() <= given.keys():
@@ -193,6 +198,7 @@ def _open(
         raise next(iter(problems.values()))
     for name, problem in problems.items():
         count(1, f"{name} is left out. {problem}")
+    check_one_calendar([h for n in arrays if "time" in arrays[n].dims for h in found[n].headers])
     used = [header for name in arrays for header in found[name].headers]
     tell_of_other_names(headers, used, [name for name in arrays if not variables.get(name)], entry)
     dataset = _dataset(arrays, entry, used)

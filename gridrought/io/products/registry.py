@@ -7,6 +7,7 @@ from typing import Any
 from gridrought.errors import OptionError, choose
 from gridrought.io.products import catalog
 from gridrought.io.products.recipes import Product, Recipe, soil_layers, stored
+from gridrought.records.options import check_number
 from gridrought.records.units import conversion, find_conversion
 from gridrought.records.variables import VARIABLES
 
@@ -61,6 +62,10 @@ def _declared_recipe(name: str, entry: str | Mapping[str, Any]) -> Recipe:
         choose(f"{name}'s key", key, ["name", "layers", "units", "factor", "height"])
     if ("name" in options) == ("layers" in options):
         raise OptionError(f"{name} is declared as {entry!r}. Give it either 'name' or 'layers'.")
+    if "layers" in options and name != "sm":
+        raise OptionError(f"{name} is declared with 'layers', which only sm has. Give it a 'name'.")
+    for key in options.keys() & {"factor", "height"}:
+        options[key] = check_number(f"{name}'s {key}", options[key])
     if "layers" in options:
         layers = {depth: re.escape(text) for depth, text in sorted(options["layers"].items())}
         factor = options.get("factor", 1)
@@ -69,7 +74,7 @@ def _declared_recipe(name: str, entry: str | Mapping[str, Any]) -> Recipe:
         return soil_layers(layers, factor=factor, units=options.get("units"))
     if "units" in options:
         conversion(options["units"], name)
-    attrs = {"height": float(options.pop("height"))} if "height" in options else {}
+    attrs = {"height": options.pop("height")} if "height" in options else {}
     return stored(re.escape(options.pop("name")), attrs=attrs, **options)
 
 

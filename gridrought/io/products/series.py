@@ -97,6 +97,16 @@ def spacing_of(files: list[FileDates]) -> float:
     return usual_spacing(day)
 
 
+def check_one_calendar(headers: list[Header]) -> None:
+    labels = {header.dates.calendar: header.label for header in headers if header.dates}
+    if len(labels) > 1:
+        first, other, *_ = labels
+        raise InputError(
+            f"{labels[other]} has the {other} calendar and {labels[first]} the {first} one. "
+            "Open them apart."
+        )
+
+
 def _common_step(held: Holders) -> float:
     """The days between rows, on which all files have to agree, as on the calendar."""
     files: list[FileDates] = []
@@ -104,12 +114,8 @@ def _common_step(held: Holders) -> float:
         dates, stored = header.dates, header.variables[name]
         if dates is None or (len(dates.day) > 1 and dates.dim not in stored.dims):
             raise UnusableError(f"{name} in {header.label} has no dates. {how_to_date(header)}")
-        if dates.calendar != (files or [dates])[0].calendar:
-            raise InputError(
-                f"{header.label} has the {dates.calendar} calendar and {held[0][0].label} the "
-                f"{files[0].calendar} one. Open them apart."
-            )
         files.append(dates)
+    check_one_calendar([header for header, _ in held])
     step_days = spacing_of(files)
     if 45 < files[0].step_days < 360 and not usual_spacing(np.sort(files[0].day)) < 45:
         raise UnusableError(
@@ -128,10 +134,15 @@ def _common_step(held: Holders) -> float:
 
 def _pieces(held: Holders, recipe: Recipe, options: ReadOptions) -> list[FileVariable]:
     """Old CDS files keep final and preliminary values in two slices along `expver`."""
-    pieces = []
+    pieces: list[FileVariable] = []
     for header, name in held:
         stored = header.variables[name]
         cells = options.selection.cells(header, stored)
+        if pieces and cells.keys() != pieces[0].cells.keys():
+            raise InputError(
+                f"{name} is on {tuple(cells)} in {header.label} but on {tuple(pieces[0].cells)} in "
+                f"{pieces[0].header.label}. Open them apart."
+            )
         packing = Packing.of(name, stored, recipe.factor, options.product.missing)
         packing = replace(packing, valid=None) if options.keep_faulty else packing
         slices: list[dict[str, int]] = [{}]

@@ -270,6 +270,8 @@ def test_a_registered_product_is_recognised(monkeypatch):
         ("a", {"pr": {"name": "x", "units": "K"}}, {}),
         ("a", {"pr": {"units": "mm"}}, {}),
         ("a", {"pr": "x"}, {"match": "("}),
+        ("a", {"pr": {"name": "x", "factor": "0.1"}}, {}),
+        ("a", {"sm_storage": {"layers": {25: "top", 100: "deep"}}}, {}),
     ],
 )
 def test_a_bad_declaration_is_refused(name, variables, options):
@@ -398,6 +400,25 @@ def test_vegetation_health_opened_again_is_not_scaled_again():
         cube(WINTER, attrs={"PERIOD_OF_YEAR": 1}, VCI=(40, None), TCI=(40, None))
     )
     assert_allclose(gd.open_product(once).to_dataarray(), 0.4, rtol=1e-6)
+
+
+def test_stated_units_are_applied_once_and_only_to_stored_values():
+    health = cube(WINTER, attrs={"PERIOD_OF_YEAR": 1}, VCI=(40, None))
+    assert_allclose(gd.open_product(health, units={"vci": "%"}).vci, 0.4, rtol=1e-6)
+    humidity = cube(WINTER, huss=(0.005, "1"), ps=(1e5, "Pa"))
+    with pytest.raises(gd.UnitsError, match="computed from huss"):
+        gd.open_product(humidity, variables="tdps", units={"tdps": "K"})
+
+
+def test_a_variable_named_in_another_case_is_not_read_twice():
+    assert list(gd.open_product(cube(WINTER, t2m=(280, "K")), variables={"tasmax": "T2M"})) == [
+        "tasmax"
+    ]
+
+
+def test_flags_are_not_scaled_with_their_variable():
+    checked = gd.quality_control(cube(WINTER, mrsos=([20, np.nan, 22], "kg m-2")), fill="linear")
+    assert_allclose(series(gd.open_product(checked).sm), [0.2, np.nan, 0.22], rtol=1e-6)
 
 
 def test_registered_layers_of_water_in_metres(monkeypatch):

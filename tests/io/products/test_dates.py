@@ -203,3 +203,10 @@ def test_a_day_that_does_not_exist_is_not_taken_for_a_later_one(tmp_path):
         with pytest.raises(gd.InputError, match="names a day that does not exist"):
             gd.open_product(tmp_path / f"{stem}.tif", freq="day", units={"pr": "mm"})
     assert date_label(read_label("rain.A2004366").day, "standard", 1) == "2004-12-31"
+
+
+@pytest.mark.parametrize("hours", [[0, 744, 1440], [10, 754, 1450]])
+def test_months_stamped_at_local_or_utc_midnight_are_the_same(tmp_path, hours):
+    data = cube(hours, pr=(1, "mm"))
+    data["time"].attrs["units"] = "hours since 2020-01-01 00:00:00 +10:00"
+    assert gd.open_product(save(data, tmp_path / "a.nc")).time.dt.month.values.tolist() == [1, 2, 3]

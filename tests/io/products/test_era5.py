@@ -324,6 +324,8 @@ def test_monthly_sums_that_still_look_like_ecmwf_s_means_are_not_made_thirty_tim
         (0.1, "pet", "pev", -0.004),
         (0.25, "pet_open_water", "pev", -0.004),
         (0.25, "pr", "cp", 0.004),
+        (0.25, "pet", "e", -0.004),
+        (0.1, "pet_open_water", "evaow", -0.004),
     ],
 )
 def test_metres_read_as_another_variable_keep_their_sign_and_day(spacing, name, stored, metres):

@@ -345,3 +345,20 @@ def test_only_an_absent_pet_is_computed_as_for_the_fit(tmp_path):
     table.to_csv(tmp_path / "a.csv", header=["pr (mm)", "tas (degC)"])
     with pytest.raises(gd.InputError, match="To compute PET"):
         open_inputs(needs, tmp_path / "a.csv")
+
+
+def test_what_any_file_says_of_fits_and_incomplete_steps_is_kept(tmp_path):
+    for month, last in {"01": "31", "02": "29"}.items():
+        attrs = {"fitted_through": f"2020-{month}-{last}", "incomplete_steps": f"2020{month}01"}
+        save(cube(months(f"2020-{month}", 1), attrs=attrs, pr=(1, "mm")), tmp_path / f"{month}.nc")
+    rain = gd.open_product(tmp_path).pr
+    assert (rain.fitted_through, rain.incomplete_steps) == ("2020-02-29", "20200101 20200201")
+
+
+def test_files_share_a_calendar_and_each_variable_its_dimensions(tmp_path):
+    rain, later = (cube(months(year, 12), pr=(1, "mm")) for year in ("2020", "2021"))
+    heat = cube(months("2020", 12), tas=(1, "degC")).convert_calendar("noleap")
+    save(rain.expand_dims(member=[0, 1]), tmp_path / "a.nc")
+    for other, message in [(later, "member"), (heat, "noleap calendar")]:
+        with pytest.raises(gd.InputError, match=message):
+            gd.open_product([tmp_path / "a.nc", save(other, tmp_path / f"{message}.nc")])
