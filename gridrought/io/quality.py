@@ -153,7 +153,7 @@ def quality_report(data: Data, checked: xr.Dataset) -> pd.DataFrame:
     data : DataArray or Dataset
         What was given to `gd.quality_control`.
     checked : Dataset
-        What it returned.
+        What it returned, or a part of that.
 
     Returns
     -------
@@ -171,12 +171,16 @@ def quality_report(data: Data, checked: xr.Dataset) -> pd.DataFrame:
             time variable  action  before  after
     0 2000-02-01       pr  filled     NaN   20.0
     """
+    if not isinstance(checked, xr.Dataset) or not flag_names(checked):
+        raise InputError("`checked` has no flags. Give the Dataset from gd.quality_control second.")
     tables, data = [], _on_every_step(as_xarray(data))
     for name in [str(flags).removesuffix(SUFFIX) for flags in flag_names(checked)]:
         flags = checked[name + SUFFIX].compute()
         at = np.nonzero(~np.isin(flags.values, [Quality.KEPT, Quality.MISSING, PARTIAL]))
         rows = {dim: xr.Variable("row", i) for dim, i in zip(flags.dims, at, strict=True)}
         before = data[name] if name in data else next(iter(data.values()))
+        before = before.sel({dim: flags[dim].values for dim in before.dims if dim not in rows})
+        before = xr.align(before, flags, join="right", copy=False)[0]
         table = {str(dim): flags[dim].values[row.values] for dim, row in rows.items()}
         table |= {
             "variable": name,
@@ -241,8 +245,17 @@ def _is_amount(array: xr.DataArray, values: np.ndarray) -> bool:
     return not is_state and (values < 0).sum() <= 0.01 * np.isfinite(values).sum()
 
 
+def _unit_ratio(product: xr.DataArray, array: xr.DataArray) -> float:
+    """Bringing a product to a gauge's level mends an offset, but not degF against degC."""
+    if array.name not in VARIABLES:
+        return 1
+    stated = (str(data.attrs.get("units")) for data in (product, array))
+    theirs, ours = (find_conversion(units, array.name) for units in stated)
+    return theirs.factor / ours.factor if theirs and ours else 1
+
+
 def _at_gauges(product: xr.DataArray, places: xr.Dataset, steps: Steps) -> np.ndarray:
-    """A product as (gauges, steps). Its units do not matter, since each gauge is levelled to it."""
+    """A product as (gauges, steps), in its own units."""
     record = read_variable(at_stations(product, places), steps.freq)
     if others := set(record.data.dims) - {"gauge", record.dim}:
         raise InputError(f"A product also varies along {listed(others)}. Select one series of it.")
@@ -278,7 +291,8 @@ def _verdicts(record: Record, products: list[xr.DataArray], neighbours: int) -> 
     lat, lon = (np.broadcast_to(x, len(values)).astype(float) for x in places or (np.nan, np.nan))
     gauges = xr.Dataset(coords={"lat": ("gauge", lat), "lon": ("gauge", lon)})
     gauges = gauges.assign_coords(gauge=array[layout.dims[0]].values if array.ndim == 2 else [0])
-    sampled = np.reshape([_at_gauges(one, gauges, steps) for one in products], (-1, *values.shape))
+    series = [_at_gauges(one, gauges, steps) * _unit_ratio(one, array) for one in products]
+    sampled = np.reshape(series, (-1, *values.shape))
     positions, is_amount = unit_vectors(lat, lon), _is_amount(array, values)
     found = judge_readings(values, positions, sampled, neighbours=neighbours, is_amount=is_amount)
     return xr.DataArray(found.reshape(layout.shape), dims=layout.dims)

@@ -91,3 +91,20 @@ def test_filled_gaps_carry_the_last_day_that_they_saw(rain):
     assert gd.quality_control(rain).pr.fitted_through == "2011-03-31"
     assert "fitted_through" not in gd.quality_control(rain, max_gap=0).pr.attrs
     assert "fitted_through" not in gd.quality_control(rain[:, 1:]).pr.attrs
+
+
+@pytest.mark.parametrize(
+    "part", [{"time": slice("1974", None)}, {"station": ["c", "a"]}, {"station": "b"}]
+)
+def test_a_report_on_a_part_pairs_values_by_their_labels(rain, part):
+    report = quality_report(rain, gd.quality_control(rain).sel(part)).query("action == 'outlier'")
+    assert len(report) and report.before.equals(report.after)
+
+
+def test_a_product_in_other_units_finds_the_same_fault():
+    grid = gd.sample().sm.isel(lat=slice(8, 10), lon=slice(8, 10)).compute()
+    gauge = grid[:, 0, 0] + np.random.default_rng(0).normal(0, 0.002, grid.sizes["time"])
+    gauge[100] = 0
+    products = {"a": (grid * 100).assign_attrs(units="%")}
+    checked = gd.quality_control(gauge.assign_attrs(grid.attrs), products=products)
+    assert checked.sm_quality[100] == 6
