@@ -123,6 +123,16 @@ def _label_axes(dataset: xr.Dataset) -> None:
             variable.encoding.setdefault("grid_mapping", mappings[0])
 
 
+def _from_table(table: pd.DataFrame) -> xr.Dataset:
+    """Its columns along `row`, after its index unless that only numbers the rows."""
+    index = table.index
+    is_numbered = index.names == [None] and (index.empty or pd.api.types.is_integer_dtype(index))
+    table = table.reset_index(drop=is_numbered).rename(columns=str)
+    if len(repeated := table.columns[table.columns.duplicated()]):
+        raise InputError(f"The table has several columns named {repeated[0]!r}. Rename them.")
+    return xr.Dataset({name: ("row", column.to_numpy()) for name, column in table.items()})
+
+
 def as_dataset(result: Result) -> xr.Dataset:
     """Time bounds and a `year` axis stay as they are: a file holds what it was given."""
     if isinstance(result, xr.DataTree):
@@ -132,9 +142,7 @@ def as_dataset(result: Result) -> xr.Dataset:
     if isinstance(result, pd.Series):
         result = as_xarray(result)
     if isinstance(result, pd.DataFrame):
-        has_labels = any(name is not None for name in result.index.names)
-        result = result.reset_index(drop=not has_labels).rename(columns=str).rename_axis("row")
-        result = xr.Dataset({name: ("row", column.to_numpy()) for name, column in result.items()})
+        result = _from_table(result)
     if isinstance(result, xr.DataArray):
         name = "value" if result.name is None or result.name in result.coords else result.name
         result = result.to_dataset(name=name)

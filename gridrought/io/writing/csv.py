@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import xarray as xr
 from pyarrow import csv
@@ -154,7 +155,10 @@ def _column(variable: xr.Variable) -> pa.Array:
     if values.dtype.kind == "m":
         return pa.array(values / np.timedelta64(1, "D"), from_pandas=True)
     if values.dtype.kind in "biuf":
-        return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=True)
+        has_fill = values.dtype.kind in "iu" and "_FillValue" in attrs
+        is_fill = values == attrs["_FillValue"] if has_fill else None
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+        return pa.array(values, mask=is_fill, from_pandas=True)
     return pa.array([_text(value) for value in values.tolist()], pa.string())
 
 
@@ -174,7 +178,7 @@ def _class_names(codes: np.ndarray, names: dict[Any, str], fill: Any) -> pa.Arra
 
 
 def _text(value: Any) -> str | None:
-    if value is None or value != value:
+    if value is None or value is pd.NA or value != value:
         return None
     if hasattr(value, "calendar"):
         return str(value).removesuffix(" 00:00:00")

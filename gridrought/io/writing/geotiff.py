@@ -185,6 +185,8 @@ def _description(maps: xr.Dataset, colours: Colours, side: int, **profile: Any) 
             raster.update_tags(**_tags(maps.attrs | (bands[0][1] if is_lone else {})))
             if colours and len(bands) == 1:  # the format allows no more
                 raster.write_colormap(1, colours)
+            raster.scales = [attrs.get("scale_factor", 1) for _, attrs in bands]
+            raster.offsets = [attrs.get("add_offset", 0) for _, attrs in bands]
             for number, (label, attrs) in enumerate(bands, 1):
                 raster.set_band_description(number, label)
                 raster.set_band_unit(number, str(attrs.get("units", "")))

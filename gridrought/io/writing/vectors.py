@@ -23,7 +23,7 @@ MAX_MAPS = 1000
 _SELECT = "Select a period (--period) or a scale (--scale), or write .nc or .csv."
 
 
-def _plain(array: xr.DataArray) -> np.ndarray:
+def _plain(array: xr.DataArray) -> np.ndarray | pd.arrays.IntegerArray:
     """Classes by name, or else by number; and dates as text, which suits every calendar."""
     values = array.values.ravel()
     if flags := flags_of(array):
@@ -32,6 +32,8 @@ def _plain(array: xr.DataArray) -> np.ndarray:
         return pd.Series(values).map(numbers | flags).to_numpy(object)
     if values.dtype.kind == "M" or hasattr(values[0], "calendar"):
         return array.dt.strftime("%Y-%m-%d").values.ravel()
+    if values.dtype.kind in "iu" and "_FillValue" in array.attrs:
+        return pd.arrays.IntegerArray(values, values == array.attrs["_FillValue"])
     return values
 
 

@@ -110,3 +110,16 @@ def test_one_column_does_not_replace_another_of_its_name(path):
     data = xr.Dataset({"spi": ("scale", [1.0]), "spi_3": 5.0}, {"scale": [3]})
     with pytest.raises(gd.OutputError, match="'spi_3'"):
         write_csv(data, path)
+
+
+def test_a_table_loses_neither_an_unnamed_index_nor_a_column(path):
+    table = pd.DataFrame({"a": range(5), "b": 1, "c": pd.array([None] * 5, "string")}, TIME)
+    with pytest.raises(gd.InputError, match="several columns named 'b'"):
+        gd.write(table.rename(columns={"c": "b"}), path)
+    gd.write(table, path)
+    assert pd.read_csv(path, index_col=0, parse_dates=True).index.tolist() == TIME.tolist()
+
+
+def test_the_fill_value_of_whole_numbers_is_an_empty_cell(path):
+    write_csv(xr.DataArray([3, -1], name="n", attrs={"_FillValue": -1}), path)
+    np.testing.assert_array_equal(pd.read_csv(path).n, [3, np.nan])

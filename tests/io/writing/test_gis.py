@@ -126,3 +126,12 @@ def test_a_code_without_a_name_is_written_as_its_number(tmp_path):
         xr.DataArray([-1, -0.5, np.nan], places, "station", "kind", flags), tmp_path / "a.gpkg"
     )
     assert geopandas.read_file(tmp_path / "a.gpkg").kind.fillna("").tolist() == ["dry", "-0.5", ""]
+
+
+def test_values_that_are_still_packed_keep_their_scale(tmp_path):
+    rain = gd.sample().pr[:3, 8:10, 8:10]
+    packed = rain.copy(data=np.full(rain.shape, 25, "int16")).assign_attrs(
+        scale_factor=0.1, add_offset=1
+    )
+    gd.write(packed, tmp_path / "pr.tif")
+    np.testing.assert_allclose(gd.open_product(tmp_path / "pr.tif").pr, 3.5)
