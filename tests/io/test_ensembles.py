@@ -145,6 +145,17 @@ def test_a_daily_file_that_begins_late_in_its_run_asks():
     assert_allclose(runs.pr.values.ravel(), [155, 180], rtol=1e-6)
 
 
+def test_a_lead_for_runs_with_their_own_start_is_told_to_be_unused():
+    with pytest.warns(gd.GridroughtWarning, match="lead that was given is not used"):
+        gd.open_ensemble(rates(["2000-02"]), lead=2)
+
+
+def test_rain_and_temperature_share_a_grid_that_differs_by_rounding():
+    rain = rates(["2000-02"], lat=[0.1, 0.2])
+    heat = rates(["2000-02"], lat=np.float32([0.1, 0.2])).rename("tas").assign_attrs(units="degC")
+    assert gd.open_ensemble([rain, heat]).lat.values.tolist() == [0.1, 0.2]
+
+
 def test_codes_are_missing_and_counted():
     coded = rates(["2000-02"])
     coded[0, 0, 0, 0] = -9999
@@ -157,6 +168,7 @@ def test_codes_are_missing_and_counted():
     [
         ([rates(["2000-02"]), rates(["2000-02"])], "2000-02 is in both"),
         ([rates(["2000-02"]), rates(["2001-02"], lat=[10, 12])], "different grids"),
+        ([rates([f"200{n}-02"]).isel(latitude=n) for n in (0, 1)], "different grids"),
         (rates(["2000-02"], leads=[0, 1]), "1 for the month of the start"),
         (rates(["2000-02-15"]), "which month lead 1 is"),
         (rates(["2000-02"]).assign_attrs(units="m"), "m/day"),

@@ -215,6 +215,8 @@ def _runs(
 
     lead, period = find(_LEADS), find(_PERIODS)
     start = find((*_STARTS, "time") if lead or period else _STARTS)
+    if start and (lead or period) and (dating.lead or dating.first_lead):
+        count(1, "The lead that was given is not used for runs that record their own start.")
     if start and lead:
         _check_monthly_units(array, name)
         yield _by_lead(array, start, lead)

@@ -146,7 +146,8 @@ def _check_one_grid(parts: list[tuple[str, xr.DataArray]]) -> None:
     (first_label, first), *others = parts
     dims = [dim for dim in first.dims if dim not in _RUN_DIMS]
     for label, part in others:
-        are_same = (are_same_coordinates(first[dim].values, part[dim].values) for dim in dims)
+        names = {*dims, *({"lat", "lon"} & first.coords.keys() & part.coords.keys())}
+        are_same = (are_same_coordinates(first[n].values, part[n].values) for n in names)
         if set(part.dims) != set(first.dims) or not all(are_same):
             raise InputError(
                 f"{label} and {first_label} are on different grids. Open each, put them on one "
@@ -154,11 +155,11 @@ def _check_one_grid(parts: list[tuple[str, xr.DataArray]]) -> None:
             )
 
 
-def _joined(parts: list[tuple[str, xr.DataArray]]) -> xr.DataArray:
+def _joined(parts: list[tuple[str, xr.DataArray]], grid: xr.DataArray) -> xr.DataArray:
     """The runs of several files as one array. Members and leads that a run lacks are missing."""
-    first = parts[0][1]
-    cells = {dim: first[dim] for dim in first.indexes if dim not in _RUN_DIMS}
+    cells = {dim: grid[dim].variable for dim in grid.indexes if dim not in _RUN_DIMS}
     arrays = [array.assign_coords(cells) for _, array in parts]
+    first = arrays[0]
     starts = np.concatenate([array["start"].values for array in arrays])
     if len(np.unique(starts)) < len(starts):  # a start whose leads or members are in several files
         by_start: dict[np.datetime64, list[tuple[str, xr.DataArray]]] = defaultdict(list)
@@ -212,8 +213,9 @@ def in_own_layout(
             f"The files are from different models ({listed(sorted(centres))}). Open each apart, "
             "and give them to a forecast by name."
         )
-    _check_one_grid([part for own in parts.values() for part in own])
-    arrays = [_joined(own).transpose(*_RUN_DIMS, ...) for own in parts.values()]
+    every = [part for own in parts.values() for part in own]
+    _check_one_grid(every)
+    arrays = [_joined(own, grid=every[0][1]).transpose(*_RUN_DIMS, ...) for own in parts.values()]
     runs = xr.merge(arrays, join="outer", compat="override", combine_attrs="override")
     return runs.drop_attrs(deep=False).assign_attrs(provenance(*arrays))
 
@@ -260,8 +262,11 @@ def open_ensemble(
     >>> gd.open_ensemble(rate).pr.values.ravel().tolist()
     [62.0, 56.0]
     """
-    for name in [*(variables or {}), *(units or {})]:
-        choose("A variable of an ensemble", name, _NAMES)
+    for option, given in {"variables": variables, "units": units}.items():
+        if not isinstance(given, Mapping | None):
+            raise OptionError(f"{option}={given!r} is not a dict. Give one with 'pr' or 'tas'.")
+        for name in given or {}:
+            choose("A variable of an ensemble", name, _NAMES)
     for option, value in {"first_lead": first_lead, "lead": lead}.items():
         if value is not None:
             check_count(option, value, 1, 24)
