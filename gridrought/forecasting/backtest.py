@@ -181,7 +181,7 @@ def _forward_folds(
     steps, last = inputs.timeline.steps, inputs.timeline.last
     trainer, (cut, known) = make_trainer(settings, inputs), training_ends(train, steps[: last + 1])
     if known > cut and settings.tuning_folds is not None:
-        raise OptionError(f"train={train!r} sets steps aside for tuning. Drop tuning_folds.")
+        count(1, f"tuning_folds has no effect, since train={train!r} sets steps aside for tuning.")
     if last - known < max(settings.leads):
         raise OptionError(
             f"train={train!r} leaves {last - known} steps to test on, too few for "

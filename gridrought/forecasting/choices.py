@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gridrought.errors import OptionError, choose
+from gridrought.errors import OptionError, choose, warn
 from gridrought.forecasting.inputs import Inputs, read_forecast_inputs
 from gridrought.forecasting.options import IndexOptions, ModelOptions
 from gridrought.forecasting.settings import SETUPS, Model, Settings
@@ -36,8 +36,10 @@ def settings_of(**options: Any) -> Settings:
     return Settings(**own, index_options=changed)
 
 
-def _refuse_unused(choices: Sequence[Settings], options: Mapping[str, Any], inputs: Inputs) -> None:
-    """Refuse an option that is not at its default, and bears on none of `choices`."""
+def _tell_of_unused(
+    choices: Sequence[Settings], options: Mapping[str, Any], inputs: Inputs
+) -> None:
+    """Of each option that is not at its default, and bears on none of `choices`."""
     learned, needs = [own for own in choices if own.learns], {}
     if options["ensemble"] is None:
         needs["ensemble_neighbours"] = "an ensemble"
@@ -52,7 +54,7 @@ def _refuse_unused(choices: Sequence[Settings], options: Mapping[str, Any], inpu
     defaults = {option.name: option.default for option in keywords_of(ModelOptions)}
     for name, need in needs.items():
         if plain(options[name]) not in (None, defaults[name]):
-            raise OptionError(f"{name}={options[name]!r} needs {need}. Give that, or drop it.")
+            warn(f"{name}={options[name]!r} has no effect without {need}.")
 
 
 def read_call(
@@ -62,7 +64,7 @@ def read_call(
     origin: str | Period | None,
     in_mm: bool = False,
 ) -> Inputs:
-    """`data` and the inputs among `options`, all of which must be of use to one of `choices`."""
+    """`data` and the inputs among `options`, each of which must be of use to one of `choices`."""
     predictors, ensemble, first = options["predictors"], options["ensemble"], choices[0]
     if predictors is None and options.get("setup"):
         predictors = SETUPS[options["setup"]]["predictors"]
@@ -74,7 +76,7 @@ def read_call(
             "or target='index'. Use model='auto' or 'ensemble', or drop it."
         )
     inputs = read_forecast_inputs(data, predictors, ensemble, first, origin, in_mm=in_mm)
-    _refuse_unused(choices, options, inputs)
+    _tell_of_unused(choices, options, inputs)
     if not any(own.learns for own in choices):
         if inputs.predictors:
             raise OptionError(

@@ -170,15 +170,7 @@ def test_a_record_that_ends_in_empty_months(land):
         ({"model": "knn", "tune": {"n_neighbors": [None]}}, "n_neighbors=None"),
         ({"model": "svr", "candidates": ["knn"]}, "model='auto' blends"),
         ({"model": "conditional", "predictors": "tas"}, "takes no predictors"),
-        ({"model": "conditional", "lags": 4}, "lags=4 needs a learned model"),
-        ({"model": "conditional", "tune": {"C": [1]}}, "tune=.* needs a learned model"),
-        ({"model": "conditional", "season": False}, "season=False needs a learned model"),
         ({"model": "conditional", "zones": True}, "zones pool a learned model"),
-        ({"model": "linear", "tune": True}, "has settings"),
-        ({"k": 2}, "k=2 needs the name of a selector"),
-        ({"predictor_lags": 3}, "needs predictors"),
-        ({"ensemble_neighbours": 0}, "needs an ensemble"),
-        ({"train": (0.6, 0.2), "tuning_folds": 2}, "Drop tuning_folds"),
         ({"target": "index"}, "name a model"),
         ({"index": "vhi"}, "index='vhi'"),
         ({"lead": 0}, "lead=0"),
@@ -276,3 +268,21 @@ def test_no_predictor_replaces_another_of_its_name():
     spi = gd.spi(data.pr, scale=[3, 6])
     with pytest.raises(gd.InputError, match="'spi_3' is given twice"):
         gd.forecast(data, predictors={"spi_3": data.tas, "spi": spi})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "conditional", "lags": 4}, "lags=4 has no effect without a learned model"),
+        ({"model": "conditional", "tune": {"C": [1]}}, "tune=.* without a learned model"),
+        ({"model": "conditional", "season": False}, "season=False .* without a learned model"),
+        ({"model": "linear", "tune": True}, "has settings"),
+        ({"k": 2}, "k=2 has no effect without the name of a selector"),
+        ({"predictor_lags": 3}, "without predictors"),
+        ({"ensemble_neighbours": 0}, "without an ensemble"),
+        ({"train": (0.6, 0.2), "tuning_folds": 2}, "tuning_folds has no effect"),
+    ],
+)
+def test_options_without_effect_are_told(options, message):
+    with pytest.warns(gd.GridroughtWarning, match=message):
+        gd.backtest(gd.sample(shape=(1, 1)).pr, lead=1, **options)
