@@ -10,7 +10,14 @@ import numpy as np
 import xarray as xr
 
 from gridrought.cube.batches import Compute, Output, Tiles, run_batches
-from gridrought.cube.grid import EARTH_RADIUS_KM, stored_lat_lon, unit_vectors
+from gridrought.cube.grid import (
+    EARTH_RADIUS_KM,
+    crs_name,
+    lat_lon,
+    projected_axes,
+    stored_lat_lon,
+    unit_vectors,
+)
 from gridrought.cube.progress import shows_progress
 from gridrought.cube.tally import count
 from gridrought.errors import InputError
@@ -139,6 +146,25 @@ def _check_places(
             f"At {far:,} of {apart.size:,} places, the inputs that are paired lie over "
             f"{_NEARBY_KM} km apart, and up to {apart.max():,.0f} km. Check that they are the "
             "same places, in the same order.",
+        )
+
+
+def _refuse_other_crs(name: str, array: xr.DataArray, reference: xr.DataArray) -> None:
+    """The same x and y are other places in another projection, such as the next UTM zone."""
+    own, other = crs_name(array), crs_name(reference)
+    if own is None or other is None or array[own].variable.identical(reference[other].variable):
+        return
+    if (axes := projected_axes(array)) is None or projected_axes(reference) is None:
+        return
+    corner = {dim: slice(1) for axis in axes[:2] for dim in axis.dims}
+    here, there = (
+        unit_vectors(*(place.values for place in lat_lon(data.isel(corner, missing_dims="ignore"))))
+        for data in (reference, array)
+    )
+    if (_km(here, there) > _NEARBY_KM).any():
+        raise InputError(
+            f"{name!r} has the data's x and y, but in another projection. Put both on one grid "
+            "first, with gd.regrid."
         )
 
 
@@ -279,6 +305,7 @@ def paired_arrays(
                         sets_order[dim] = array
             _refuse_reordered(name, array, reference, core)
             _check_places(name, array, reference, core)
+            _refuse_other_crs(name, array, reference)
         dims = [*(dim for dim in core if dim in array.dims), *cells]
         arrays[name] = array.variable.set_dims(dims).data
     return inputs, arrays, cells

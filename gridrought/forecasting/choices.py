@@ -36,9 +36,7 @@ def settings_of(**options: Any) -> Settings:
     return Settings(**own, index_options=changed)
 
 
-def _tell_of_unused(
-    choices: Sequence[Settings], options: Mapping[str, Any], inputs: Inputs
-) -> None:
+def _warn_unused(choices: Sequence[Settings], options: Mapping[str, Any], inputs: Inputs) -> None:
     """Of each option that is not at its default, and bears on none of `choices`."""
     learned, needs = [own for own in choices if own.learns], {}
     if options["ensemble"] is None:
@@ -76,7 +74,7 @@ def read_call(
             "or target='index'. Use model='auto' or 'ensemble', or drop it."
         )
     inputs = read_forecast_inputs(data, predictors, ensemble, first, origin, in_mm=in_mm)
-    _tell_of_unused(choices, options, inputs)
+    _warn_unused(choices, options, inputs)
     if not any(own.learns for own in choices):
         if inputs.predictors:
             raise OptionError(

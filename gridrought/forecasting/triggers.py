@@ -151,6 +151,8 @@ def trigger(
     period, alpha = check_number("return_period", return_period, 1.5, 100), check_alpha(alpha)
     event = None if event is None else check_number("event", event, -8, 8)
     pairs = backtest[["drought_probability", "observed"]]
+    if "climatology" not in backtest.indexes.get("baseline", ()):
+        raise InputError("A trigger needs the backtest's baselines. Pass it with all of them.")
     pairs["usual"] = backtest[_BASELINE_PROBABILITY].sel(baseline="climatology", drop=True)
     pairs = pairs.where(pairs["drought_probability"].notnull() & pairs["observed"].notnull())
     pairs = _zone_means(pairs, zones, name_column)

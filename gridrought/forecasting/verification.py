@@ -19,7 +19,7 @@ from gridrought.forecasting.backtest import BASELINES, COMPARED, SKILLS
 from gridrought.indices.classes import SCHEMES
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count, check_number
-from gridrought.records.provenance import provenance
+from gridrought.records.provenance import provenance, scales_of
 from gridrought.records.steps import STEPS_PER_YEAR
 from gridrought.records.timeaxis import time_dim
 from gridrought.spatial.zones import Zones, zone_weights
@@ -343,6 +343,8 @@ def verify(
         raise InputError(
             "Verification needs all the baselines and quantiles. Select them after it."
         )
+    if not scales_of(backtest):
+        raise InputError("The backtest does not state its scale. Select one without drop=True.")
     if not 0 < check_number("level", level) < 1:
         raise OptionError(f"level={level!r} is not allowed. Use a share such as 0.9.")
     names = SEASONS[choose("seasons", seasons, SEASONS)]

@@ -12,7 +12,7 @@ import xarray as xr
 
 from gridrought.cube.tally import Emptiness, gather, tallied
 from gridrought.errors import InputError, OptionError, UnitsError, advice, choose
-from gridrought.records.flags import flag_attrs
+from gridrought.records.flags import flag_attrs, flags_of
 from gridrought.records.inputs import Data, one_variable, public
 from gridrought.records.missing import (
     Codes,
@@ -273,6 +273,8 @@ def scheme_of(index: xr.DataArray, scheme: SchemeLike | None = None) -> Scheme:
             f"Expected one index as a DataArray, not {type(index).__name__}. Pass one."
         )
     name, stated = index.name or "the index", str(index.attrs.get("scheme"))
+    if "class_scheme" in index.attrs and flags_of(index):
+        raise InputError(f"{name!r} holds classes, whose codes are no index. Pass the index.")
     own = read_scheme(stated) if "normal=" in stated else SCHEMES.get(stated)
     is_mixed = _is_mixed(index, own)
     if scheme is None:

@@ -48,6 +48,9 @@ _SERIES = {
 }
 
 
+_NOT_A_CAPACITY = "awc is neither a number of mm nor a map. Pass a DataArray without time."
+
+
 def _capacity(awc: float | xr.DataArray) -> xr.DataArray:
     """The soil's capacity in mm, for all cells or for each."""
     if isinstance(awc, numbers.Real):
@@ -56,7 +59,7 @@ def _capacity(awc: float | xr.DataArray) -> xr.DataArray:
         return xr.DataArray(float(awc))
     awc = as_xarray(awc)
     if not isinstance(awc, xr.DataArray) or dated_dims(awc):
-        raise InputError("awc is neither a number of mm nor a map. Pass a DataArray without time.")
+        raise InputError(_NOT_A_CAPACITY)
     units = find_conversion(str(awc.attrs.get("units")), "sm_storage")
     if units is None:
         raise UnitsError(
@@ -148,6 +151,8 @@ class PALMER(Recursive):
         return outputs
 
     def run(self, pipeline: Pipeline, series: Tiles, given: Tiles) -> Tiles:
+        if "awc" not in given:  # "map" stands for one only among saved parameters
+            raise InputError(_NOT_A_CAPACITY)
         rain, demand, steps = series["pr"], series["pet"], pipeline.seasons.steps
         awc = np.where((given["awc"] > 0) & (given["awc"] <= _MOST_AWC), given["awc"], np.nan)
         count(

@@ -67,9 +67,13 @@ def at_stations(data: SameKind, stations: Stations, *, method: str = "nearest") 
 def points_of(stations: Stations) -> Grid:
     """Stations, however they were given, as a set of points."""
     if isinstance(stations, Mapping) and not isinstance(stations, xr.Dataset):
-        if any(np.shape(place) != (2,) for place in stations.values()):
-            raise InputError("Give stations as {name: (lat, lon)}, with two numbers for each.")
-        stations = pd.DataFrame(list(stations.values()), list(stations), ["lat", "lon"])
+        try:
+            places = np.array(list(stations.values()), float).reshape(len(stations), 2)
+        except (TypeError, ValueError):
+            raise InputError(
+                "Give stations as {name: (lat, lon)}, with two numbers for each."
+            ) from None
+        stations = pd.DataFrame(places, list(stations), ["lat", "lon"])
     if isinstance(stations, pd.DataFrame):
         table = stations.set_index("station") if "station" in stations else stations
         stations = xr.Dataset.from_dataframe(table.rename_axis("station"))

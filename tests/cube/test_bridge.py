@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from pyproj import CRS
 
 from gridrought.cube.bridge import Output, map_cells
 from gridrought.cube.stretches import map_stretches
@@ -141,3 +142,19 @@ def test_the_next_cell_of_a_fine_grid_is_another_cell():
 def test_projected_metres_match_in_float32():
     x = 4447802.0791 + 926.625433 * np.arange(5)
     assert not b_less_a(a=along("x", x), b=along("x", x.astype("float32"))).any()
+
+
+def test_the_same_x_and_y_of_another_projection_are_refused():
+    def in_zone(code, **more):
+        crs = (), 0, CRS(code).to_cf() | more
+        coords = {"y": [5e6, 5.001e6], "x": [4e5, 4.01e5], "crs": crs}
+        return xr.DataArray(np.ones((2, 2)), coords, ["y", "x"])
+
+    def add(a, b):
+        return map_cells(
+            lambda t: {"sum": t["a"] + t["b"]}, {"a": a, "b": b}, {"sum": Output()}, core=[]
+        )
+
+    assert (add(in_zone(32633), in_zone(32633, comment="by another program"))["sum"] == 2).all()
+    with pytest.raises(InputError, match="another projection"):
+        add(in_zone(32633), in_zone(32634))

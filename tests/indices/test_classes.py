@@ -96,3 +96,9 @@ def test_a_stack_of_indices_asks_unless_it_says_what_it_joins():
     for dim, scheme in (("member", None), (labels.copy(data=[*"abc"]), None), ("kind", "mckee")):
         stacked = gd.classify(xr.concat([spi] * 3, dim), scheme=scheme)
         np.testing.assert_array_equal(stacked[2], gd.classify(spi))
+
+
+def test_the_codes_of_classes_are_not_classed_again():
+    classes = gd.classify(gd.spi(gd.sample(shape=(1, 2)).pr))
+    with pytest.raises(gd.InputError, match="holds classes"):
+        gd.classify(classes, scheme="usdm")

@@ -109,8 +109,9 @@ def _label_axes(dataset: xr.Dataset) -> None:
     if found is None:
         return
     for coord, attrs in zip(found, (_LATITUDE, _LONGITUDE), strict=True):
-        if coord.name in dataset.variables:  # otherwise it was worked out from x and y
-            dataset.variables[coord.name].attrs.update(attrs)
+        stored = dataset.variables.get(coord.name)  # unless it was worked out from x and y
+        if stored is not None and stored.attrs.get("units") == coord.attrs.get("units"):
+            stored.attrs.update(attrs)  # radians keep their own units
     mappings = [
         n for n, v in dataset.variables.items() if {"grid_mapping_name", "crs_wkt"} & {*v.attrs}
     ]

@@ -278,3 +278,13 @@ def test_a_geotiff_rounds_no_whole_number_and_tells_what_it_lacks(tmp_path):
         gd.write(data, tmp_path / "a.tif")
     with rasterio.open(tmp_path / "a.tif") as raster:
         assert raster.read(2)[0, 0].item() == 2_040_000_010
+
+
+def test_positions_in_radians_are_not_called_degrees(tmp_path):
+    places = {
+        name: ("cell", [0.1, 0.8], {"standard_name": meaning, "units": "radian"})
+        for name, meaning in {"clat": "latitude", "clon": "longitude"}.items()
+    }
+    gd.write(xr.DataArray([1.0, 2.0], places, "cell", "x"), tmp_path / "icon.nc")
+    stored = xr.load_dataset(tmp_path / "icon.nc").clat
+    assert stored.units == "radian" and stored.values.tolist() == [0.1, 0.8]
