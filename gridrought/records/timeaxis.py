@@ -337,7 +337,7 @@ class TimeAxis:
         day = np.floor(self.day)
         year = steps_of_years("year", self.calendar, *self.years).holding(day)
         is_uneven = (np.diff(day) % round(self.spacing) > 0) & (np.diff(year) == 0)
-        return bool(is_uneven.mean() > _MOST_UNEVEN)
+        return bool(is_uneven.sum() > _MOST_UNEVEN * len(is_uneven))
 
     @functools.cached_property
     def skipped_day(self) -> tuple[int, int] | None:
@@ -364,10 +364,21 @@ class TimeAxis:
         return days[np.isin(days - 1, np.floor(self.day))]
 
     def _sits_on(self, freq: str) -> bool:
+        """Whether the stamps keep one place in the steps of `freq`.
+
+        Stamps that run on evenly, as ISO weeks do, keep one for a while by chance. So those must
+        be at the very start, middle or end.
+        """
         steps = steps_of_years(freq, self.calendar, *self.years)
-        own = steps[steps.holding(self.day)]
-        offset = np.floor(self.day) - own.first_day
-        return any(np.ptp(offset - own.days * anchor) <= 1 for anchor in (0, 0.5, 1))
+        own, day = steps[steps.holding(self.day)], np.floor(self.day)
+        offset = day - own.first_day
+        if (np.diff(day) % round(self.spacing)).any():
+            return any(np.ptp(offset - own.days * anchor) <= 1 for anchor in (0, 0.5, 1))
+        return any(
+            (abs(offset - (days - 1) * anchor) <= 0.5).all()
+            for days in (own.days, steps.days[0])  # their true lengths, or the usual one
+            for anchor in (0, 0.5, 1)
+        )
 
     def locate(self, freq: str | None = None) -> tuple[Steps, np.ndarray]:
         """The steps from the first stamp to the last, and each stamp's position among them."""

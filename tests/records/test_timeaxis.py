@@ -6,6 +6,8 @@ import pytest
 import xarray as xr
 
 import gridrought as gd
+from gridrought.records.resample import to_step
+from gridrought.records.timeaxis import read_time
 
 PR = gd.sample(shape=(4, 5)).pr[:, 2, 3].reset_coords(drop=True)
 MONTHS = PR.indexes["time"]
@@ -56,3 +58,32 @@ def test_grib_months_are_those_of_valid_time():
 def test_errors_give_the_fix(pr, message):
     with pytest.raises(gd.InputError, match=message):
         gd.transform(pr, PARAMS)
+
+
+@pytest.mark.parametrize(
+    ("first", "spacing", "rows"),
+    [
+        ("2017-01-02", "7D", 20),
+        ("2016-01-05", "7D", 20),
+        ("2017-01-04", "7D", 100),  # in 2017 alone, these are the middles of the calendar's weeks
+        ("2017-01-07", "7D", 60),
+        ("2017-03-03", "10D", 8),
+    ],
+)
+def test_a_few_weeks_that_run_on_cover_the_days_after_their_stamps(first, spacing, rows):
+    time = pd.date_range(first, periods=rows, freq=spacing)
+    tas = xr.DataArray(np.arange(rows) / 4, {"time": time}, attrs={"units": "degC"})
+    expected = tas.resample(time="D").ffill().resample(time="MS").mean()[1:-1]
+    np.testing.assert_allclose(to_step(tas, "tas").sel(time=expected.time), expected)
+
+
+@pytest.mark.parametrize("freq", ["pentad", "week", "dekad"])
+@pytest.mark.parametrize("place", [0, 0.5, 1])
+def test_steps_stamped_at_their_start_middle_or_end(freq, place):
+    days = pd.date_range("2019", "2021-12-31")
+    ones = xr.DataArray(np.ones(len(days)), {"time": days}, attrs={"units": "mm"})
+    lengths = to_step(ones, "pr", freq)
+    time = lengths.indexes["time"] + pd.to_timedelta((lengths.values - 1) * place, "D")
+    stamped = lengths.assign_coords(time=time)
+    parts = [stamped, *(stamped[start : start + 4] for start in range(len(time) - 4))]
+    assert {read_time(part)[1].freq for part in parts} == {freq}
