@@ -132,12 +132,12 @@ def _refuse_lone_day(axis: TimeAxis) -> None:
 
 
 def _for_step(variable: Variable, freq: str) -> Variable:
-    """With limits for a step. The largest totals grow about as the square root of duration."""
+    """With the limits for a step of `freq`."""
     if not variable.is_total:
         return variable
     months = 12 / STEPS_PER_YEAR[freq]
     usual = max(months, 0.15)
-    valid = (variable.valid[0] * max(months, 1), variable.valid[1] * max(months, months**0.45))
+    valid = (variable.valid[0] * max(months, 1), variable.most_in(30.5 * months))
     low = max(variable.typical[0] * usual, variable.valid[0]) if variable.name != "pr" else valid[0]
     return replace(variable, valid=valid, typical=(low, variable.typical[1] * usual))
 

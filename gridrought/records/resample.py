@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     import dask.array
 
 _CHUNKS_PER_MERGE = 8
-_WETTEST_DAY = 2100  # mm; the record is 1,825
 _SLACK = 1e-3  # days, for sums of hours
 _THREADED_VALUES, _SUMS_IN_CACHE = 2**20, 2**15
 # What some rows give to one step of a cell: their sum, the days that they lack, any stray value.
@@ -252,9 +251,9 @@ def steps_covered(axis: TimeAxis, freq: str) -> tuple[Steps, np.ndarray]:
 def _raw_limits(variable: Variable, units: Conversion, days: float) -> tuple[float, float, bool]:
     """What one row of about `days` can hold, in its own units."""
     low, high = variable.valid
-    if variable.is_total and high < np.inf:
+    if variable.is_total:
         is_rate = units.basis != "step"
-        high = np.inf if is_rate and days < 1 else _WETTEST_DAY * max(days, 1)
+        high = np.inf if is_rate and days < 1 else variable.most_in(days)
         high *= {"month": 31, "year": 366}.get(units.basis, 1)
     if units.basis == "accumulated":
         high = np.inf

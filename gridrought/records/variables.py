@@ -8,6 +8,9 @@ Range = tuple[float, float]
 UNLIMITED = (-np.inf, np.inf)
 FOR_PET = "gd.pet computes PET from temperature."
 FOR_ANY_VARIABLE = "For an index of anomalies or of any other variable, use standardize."
+# The most that some days can hold, as a share of a month's limit. Of rain that is 1,900 mm in a
+# day and 5,225 in four, where the records are 1,825 and 4,936.
+_MOST_IN_DAYS = {1: 0.2, 4: 0.55, 28: 1, 31: 1, 366: 12}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Variable:
     def unlimited(self) -> "Variable":
         """For a function of any variable, to which this may be anomalies or differences."""
         return replace(self, valid=UNLIMITED, typical=UNLIMITED)
+
+    def most_in(self, days: float) -> float:
+        """The largest total that is possible in so many days."""
+        share = np.interp(days, list(_MOST_IN_DAYS), list(_MOST_IN_DAYS.values()))
+        return self.valid[1] * float(share)
 
     @property
     def attrs(self) -> dict[str, str]:

@@ -52,3 +52,15 @@ def test_metres_marked_as_mm_are_noticed_despite_a_flaw(flaw):
 def test_the_drizzle_of_a_dry_season_raises_no_suspicion():
     summers = MONTHLY[MONTHLY.time.dt.month.isin([6, 7, 8])] / 1000
     assert (gd.fit(summers.assign_attrs(units="mm")).n_invalid == 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::gridrought.GridroughtWarning")
+@pytest.mark.parametrize(
+    ("storm", "freq", "n_invalid"),
+    [([1825], "day", 0), ([1950], "day", 1), ([1234] * 4, "pentad", 0), ([1234] * 4, "week", 0)],
+)
+def test_the_world_records_are_kept_and_no_more(storm, freq, n_invalid):
+    """On La Réunion, 1,825 mm have fallen in a day and 4,936 mm in four."""
+    pr = with_value(DAILY, slice(len(storm)), storm).rename("pr").assign_attrs(units="mm")
+    assert gd.fit(pr, freq=freq).n_invalid == gd.fit(pr).n_invalid == n_invalid
+    assert gd.read_gauges(pr.to_dataset(), freq=freq).pr.isnull().sum() == n_invalid

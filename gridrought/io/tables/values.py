@@ -20,7 +20,6 @@ from gridrought.records.timeaxis import TimeAxis, read_time
 from gridrought.records.units import Conversion
 from gridrought.records.variables import UNLIMITED, VARIABLES, Variable
 
-_MOST_RAIN_IN_A_DAY = 1900  # mm; the record is 1,825
 _LONGEST_GAP_YEARS = 150
 # Networks' own codes. One is such only where it towers over all other values.
 _LIKELY_CODES = [99.9, 99.99, 888, 888.8, 999, 7777, 8888, 8888.8, 9998, 88888, 32700, 32744, 32766]
@@ -267,10 +266,8 @@ def _drop_impossible(
     """Before any sum hides them. A gauge's -1 is a code, where a model's -0.01 is rounding."""
     name, values = readings.quantity.name, readings.values
     variable, (low, high) = VARIABLES[name], VARIABLES[name].valid
-    if name == "pr" and days < 2:
-        high = _MOST_RAIN_IN_A_DAY
-    elif variable.is_total and days > 32:  # the limits are for a month
-        low, high = low * days / 30, high * days / 30
+    if variable.is_total:  # the limits are for a month
+        low, high = low * max(days / 31, 1), variable.most_in(days)
     factor = float(change.factors(days, 30.4, 365.25))
     low, high = ((limit - change.offset) / factor for limit in (low, high))
     if not units:  # no unit is smaller than a tenth of a millimetre
