@@ -17,7 +17,8 @@ def time_method(attrs: Mapping[Any, Any]) -> str | None:
 
 def amount_of_rate(rate: Conversion) -> str:
     """The true units of a sum that is still marked as this rate."""
-    return {1000: "m", 25.4: "inch", 86400: "86400 mm"}.get(rate.factor, "mm")
+    amounts = {0.1: "0.1 mm", 10: "cm", 25.4: "inch", 1000: "m", 86400: "86400 mm"}
+    return amounts.get(rate.factor, "mm")
 
 
 def units_by_cell_methods(attrs: Mapping[Any, Any], name: str, step_days: float) -> str | None:

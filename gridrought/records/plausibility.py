@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridrought.errors import UnitsError
+from gridrought.errors import UnitsError, advice
 from gridrought.kernels.plausibility import yearly_changes
 from gridrought.kernels.simd import LANES
 from gridrought.kernels.tiles import from_series
+from gridrought.records.cell_methods import amount_of_rate
+from gridrought.records.units import Conversion
 from gridrought.records.variables import FOR_ANY_VARIABLE, Variable
 
 _MIN_EVIDENCE = 4  # values of one cell
@@ -133,6 +135,32 @@ def storm_size(months: np.ndarray) -> np.ndarray:
     """
     filled = np.pad(months.astype(np.float64), [(0, -len(months) % LANES), (0, 0)])
     return _mean_and_storm_size(from_series(filled))[1].ravel()[: len(months)]
+
+
+def doubt_of_monthly_rates(
+    months: np.ndarray, what: str, name: str, units: str, rate: Conversion
+) -> str | None:
+    """A reader's question about rates that vary as sums do. Too wet for rates is an error.
+
+    Each row of `months` has the totals, in mm, that the stated `units` give one place.
+    """
+    months = months[np.isfinite(months).sum(axis=1) >= 10]
+    if not len(months):
+        return None
+    daily = float(np.median(np.nanmean(months, axis=1))) * 12 / 365
+    # Rates per second that were summed are still small numbers; those turned into mm are not.
+    is_rate_summed = daily / rate.factor < 1 or rate.factor < 2000
+    totals = amount_of_rate(rate) if is_rate_summed else "mm"
+    marked = f"{what} is marked {units!r}, which makes {daily * 365:,.0f} mm a year in most cells"
+    question = (
+        f"If the values are the totals of months, pass {advice(units={name: totals})}; if the "
+        f"units are true, {advice(units={name: units})}."
+    )
+    if daily > WET_RATE:
+        raise UnitsError(f"{marked}. {question}")
+    if name == "pr" and np.mean(storm_size(months) > LARGEST_STORM) > 0.5:
+        return f"{marked}, with months that vary more than any climate's. {question}"
+    return None
 
 
 def _out_of_range(variable: Variable, values: np.ndarray) -> dict[int, np.ndarray]:

@@ -162,3 +162,16 @@ def test_days_that_name_bounds_which_their_file_lacks(tmp_path):
     with xr.open_dataset(path) as stored:
         found = gd.spi(months(stored.pr, "mean"))
     xr.testing.assert_allclose(found, gd.spi(months(daily, "mean")))
+
+
+@pytest.mark.filterwarnings("ignore:.*SPI does not need")
+@pytest.mark.parametrize("mm_a_year", [60, 600])
+def test_a_table_of_sums_that_are_marked_as_rates(mm_a_year):
+    daily = daily_rain(mm_a_year)[:, 0, 0]
+    sums, means = (
+        months(daily, how).to_series().to_frame("rain (mm/day)") for how in ("sum", "mean")
+    )
+    with pytest.raises(gd.UnitsError, match="totals of months") as error:
+        annual(gd.read_gauges(sums).pr)
+    for table, options in [(sums, advised(error.value)[0]), (means, {})]:
+        assert_allclose(annual(gd.read_gauges(table, **options).pr), daily.sum() / 30, rtol=1e-4)

@@ -15,6 +15,7 @@ from gridrought.kernels.status import Quality
 from gridrought.records.quality import SUFFIX, is_rejected, quality_attrs
 from gridrought.records.soil import root_zone_mean
 from gridrought.records.timeaxis import read_time
+from gridrought.records.units import IN_DOUBT
 from gridrought.records.variables import VARIABLES
 
 _PLACE_ATTRS = {
@@ -99,7 +100,8 @@ def joined(
             arrays[key] = xr.Variable(array.dims, gaps, array.attrs)
         if arrays[key].attrs.get("units") != array.attrs.get("units"):
             raise UnitsError(
-                f"The units of {name} are not stated alike everywhere (see {own.source}). If "
+                (arrays[key].attrs | array.attrs).get(IN_DOUBT)
+                or f"The units of {name} are not stated alike everywhere (see {own.source}). If "
                 f"they are the same, give them, in the form {advice(units={name: 'mm'})}."
             )
         cells = np.ix_(np.searchsorted(time, dates), stations.get_indexer(own.stations))

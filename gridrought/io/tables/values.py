@@ -13,11 +13,12 @@ from gridrought.io.tables.options import TableOptions, tell, told_in_errors
 from gridrought.io.tables.quantities import conversion_of, split_factor
 from gridrought.io.tables.unlike_rain import refuse_unlike_rain
 from gridrought.records.missing import OWN_CODES, are_levels, codes_of, find_codes, possible_levels
+from gridrought.records.plausibility import doubt_of_monthly_rates
 from gridrought.records.quality import flags_by_step, with_flags
 from gridrought.records.resample import at_step
 from gridrought.records.steps import steps_of_years
 from gridrought.records.timeaxis import TimeAxis, read_time
-from gridrought.records.units import Conversion
+from gridrought.records.units import IN_DOUBT, Conversion
 from gridrought.records.variables import UNLIMITED, VARIABLES, Variable
 
 _LONGEST_GAP_YEARS = 150
@@ -63,9 +64,13 @@ def in_standard_units(
         _refuse_running_totals(readings)
         if name == "pr" and quantity.is_assumed:
             refuse_unlike_rain(readings, days)
+        doubt = None if stated else _doubt_of_rates(readings, axis, units, change)
         _drop_impossible(readings, units, change, days)
         variable = VARIABLES[name].unlimited
         attrs = {**variable.attrs, "units": units and variable.units, "source_units": units}
+        if doubt:
+            tell(1, "{example} Until then it has no units, which SPI does not need.", doubt)
+            attrs |= {"units": None, IN_DOUBT: doubt}
         attrs["freq"] = freq if variable.is_total and freq != "month" else None
     elif is_finer:
         attrs["cell_methods"] = "time: mean"
@@ -244,6 +249,16 @@ def _evident_units(values: np.ndarray, name: str, days: float) -> str | None:
         if has_decimals:  # and so are not tenths
             choices.append((24, 24 * days, "h"))
     return next((units for lowest, highest, units in choices if lowest <= top <= highest), None)
+
+
+def _doubt_of_rates(
+    readings: Readings, axis: TimeAxis, units: str | None, change: Conversion
+) -> str | None:
+    """Months that were summed from days often keep the units of a rate."""
+    if not units or change.basis != "day" or axis.freq != "month":
+        return None
+    name, months = readings.quantity.name, readings.values.T * (change.factor * 365 / 12)
+    return doubt_of_monthly_rates(months, f"{name} in {readings.source}", name, units, change)
 
 
 def _refuse_running_totals(readings: Readings) -> None:
