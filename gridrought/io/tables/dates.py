@@ -81,6 +81,12 @@ def clock_seconds(text: str) -> int | None:
     return hour * 3600 + minute * 60 + second
 
 
+def from_start_of_step(seconds: np.ndarray) -> np.ndarray:
+    """Times of day that run to 24:00, and are never 0:00, are named for the ends of their steps."""
+    are_ends = (seconds == 86400).any() and not (seconds == 0).any()
+    return seconds - np.nanmin(seconds) if are_ends else seconds
+
+
 def parse_dates(texts: Sequence[str], *, day_first: bool | None, where: str) -> np.ndarray:
     """The dates of one column, given its distinct texts; NaT for a text that is not a date.
 
@@ -112,8 +118,9 @@ def parse_dates(texts: Sequence[str], *, day_first: bool | None, where: str) -> 
     found = [_fields(_CLOCK.sub("", text) if ":" in text else text) for text in spelled]
     fields = np.array([item[0] if item else (-1, 0, 0) for item in found], int).reshape(-1, 3)
     is_open = np.array([bool(item and item[1]) for item in found], bool)
-    clock = np.array([clock_seconds(text) or 0 for text in spelled], "m8[s]")
-    dates[~is_digits] = _in_order(fields, is_open, spelled, day_first, where) + clock
+    clock = from_start_of_step(np.array([clock_seconds(text) for text in spelled], float))
+    days = _in_order(fields, is_open, spelled, day_first, where)
+    dates[~is_digits] = days + np.nan_to_num(clock).astype("m8[s]")
     return dates
 
 
@@ -236,7 +243,7 @@ def _from_digits(texts: list[str], day_first: bool | None, where: str) -> np.nda
         clock = whole % size * (10**6 // size)
         seconds = clock // 10**4 * 3600 + clock // 100 % 100 * 60 + clock % 100
         day = calendar(whole // size // 100, whole // size % 100)
-        return np.where(seconds <= 86400, day + seconds.astype("m8[s]"), NAT)
+        return np.where(seconds <= 86400, day + from_start_of_step(seconds).astype("m8[s]"), NAT)
 
     part, year_size = whole % 10, 10**4 if number.max() > 999_999 else 100
     fields = np.c_[whole // year_size // 100, whole // year_size % 100, whole % year_size]

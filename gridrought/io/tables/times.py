@@ -17,6 +17,7 @@ from gridrought.io.tables.dates import (
     from_day_of_year,
     from_decimal_years,
     from_parts,
+    from_start_of_step,
     full_years,
     parse_dates,
     unswapped,
@@ -57,13 +58,15 @@ Parts = dict[str, np.ndarray]  # by role, such as "year" or "time": one column, 
 class Times:
     """The parts of each row's date, as columns.
 
-    The year begins in month `start`. With `counts_from_start`, that month has the number 1.
+    The year begins in month `start`. With `counts_from_start`, that month has the number 1. With
+    `is_named_for_end`, a year has the number of the calendar year in which it ends.
     """
 
     parts: Parts
     spread: Spread
     start: int = 1
     counts_from_start: bool = False
+    is_named_for_end: bool = False
 
     def only(self, rows: np.ndarray) -> "Times":
         if rows.all():
@@ -99,14 +102,14 @@ class Times:
                     return from_day_of_year(year, 5 * number + 1)
                 month = parts.get("month", number // in_month + 1)
                 day = number % in_month * (30 // in_month) + 1
-        if "month" not in parts and "dayofyear" in parts:
+        if "dayofyear" in parts and not parts.keys() >= {"month", "day"} and self.start == 1:
             return from_day_of_year(year, parts["dayofyear"])
         if "month" not in parts and "week" in parts:
             return from_day_of_year(year, 7 * parts["week"] - 6)
         if self.counts_from_start:
             month = np.where(month <= 12, (month + self.start - 2) % 12 + 1, 0)
         ends_next_year = month == NEXT_JANUARY
-        year = year + ((month < self.start) | ends_next_year)
+        year = year + ((month < self.start) | ends_next_year) - self.is_named_for_end
         return from_parts(year, np.where(ends_next_year, 1, month), day)
 
 
@@ -222,8 +225,8 @@ def _part(table: Table, role: str, column: str, is_merged: bool) -> np.ndarray:
         values[i] = np.nan if word.get(role) is None else word[role]
     if role in ("month", "dayofyear") and 0 in values and _RANGES[role][1] not in values:
         raise InputError(f"{where} counts from 0. Add 1 to it, so that January begins with 1.")
-    if role == "hour" and (values == 86400).any() and not (values == 0).any():
-        values -= np.nanmin(values)  # hours 1 to 24 are named for their ends
+    if role == "hour":
+        values = from_start_of_step(values)
     return (full_years(values, where) if role == "year" else values)[rows]
 
 
@@ -238,25 +241,42 @@ def _yearless(table: Table, column: str) -> Parts:
     return {role: getattr(days, role).to_numpy(float)[:, None] for role in ("month", "day")}
 
 
-def _with_year_start(table: Table, times: Times, roles: dict[str, str]) -> Times:
-    """Years that do not start in January, as their labels or the order of their months show."""
-    parts, options, spread = times.parts, table.options, times.spread
-    if "year" not in roles or not ("month" in roles or spread.role == "month"):
-        return times
-    if spread.role == "month":
-        names, months = zip(*next(iter(spread.groups.values())).items(), strict=True)
-        is_run = np.isin(np.diff(months), [1, -11]).all() and months[-1] < months[0]
-        shown = int(months[0]) if is_run else None
-    else:
-        names, month = tuple(table.sample(roles["month"])), parts["month"][:, 0]
-        next_year = np.diff(parts["year"][:, 0]) == 1
+def _first_month_shown(times: Times, has_year_column: bool) -> int | None:
+    """The month in which each year starts, if the order of the months shows it not to be January."""
+    if times.spread.role == "month":
+        months = np.array([*next(iter(times.spread.groups.values())).values()])
+    elif has_year_column:
+        month, next_year = times.parts["month"][:, 0], np.diff(times.parts["year"][:, 0]) == 1
         starts = month[1:][next_year & np.isin(np.diff(month), [1, -11])]
         is_steady = len(starts) > 1 and np.ptp(starts) == 0 and starts[0] > 1
-        shown = int(starts[0]) if is_steady else None
-    label = table.sample(roles["year"])[0]
+        return int(starts[0]) if is_steady else None
+    else:
+        months = pd.Series(times.parts["month"][:, 0]).dropna().unique()
+    is_run = len(months) > 1 and np.isin(np.diff(months), [1, -11]).all()
+    return int(months[0]) if is_run and months[-1] < months[0] else None
+
+
+def _with_year_start(table: Table, times: Times, roles: dict[str, str]) -> Times:
+    """Years that do not start in January, as their labels or the order of their months show."""
+    options, spread = table.options, times.spread
+    held, across = {*times.parts, spread.role}, [*next(iter(spread.groups.values()), [""])]
     given = options.year_start or (options.year_end and options.year_end % 12 + 1)
+    if "time" in held or not held & {"month", "dayofyear", "week", "dekad", "pentad"}:
+        text = "{example} has no months to put in a water year, so its dates stand as they are."
+        tell(given not in (None, 1), text, table.name)
+        return times
+    label = table.sample(roles["year"])[0] if "year" in roles else table.year or across[0]
+    is_water_year = _is_span(label) or re.match("wat|hyd|wy", plain(roles.get("year", "")))
+    if "month" not in held:
+        if (given or is_water_year) and given != 1:
+            raise InputError(
+                f"{table.name} counts steps in years that do not start in January: {label!r}. Add "
+                "a column of dates, or of months."
+            )
+        return times
+    shown = _first_month_shown(times, "year" in roles)
     start = given or (shown if _is_span(label) else None)
-    if not start and (shown or _is_span(label) or re.match("wat|hyd|wy", plain(roles["year"]))):
+    if not start and (shown or is_water_year):
         first = shown or 10
         fix = f"If they start in month {first}, pass {advice(year_start=first)}"
         if not _is_span(label):
@@ -264,11 +284,11 @@ def _with_year_start(table: Table, times: Times, roles: dict[str, str]) -> Times
         raise InputError(f"{table.name} has years that do not start in January: {label!r}. {fix}.")
     if not start or start == 1:
         return times
-    is_counted = not shown and not month_of(names[0]) and "day" not in {*parts, spread.role}
+    names = table.sample(roles["month"]) if "month" in roles else across
+    is_counted = not shown and not month_of(names[0]) and "day" not in held
     tell(is_counted, f"Months are numbered from the start of the year, so 1 is month {start}.")
-    is_named_for_end = options.year_end and not _is_span(label)
-    year = parts["year"] - 1 if is_named_for_end else parts["year"]
-    return Times(parts | {"year": year}, spread, start, is_counted)
+    is_named_for_end = bool(options.year_end) and not _is_span(label)
+    return Times(times.parts, spread, start, is_counted, is_named_for_end)
 
 
 def _refuse_tables_side_by_side(table: Table, dates: str, free: list[str]) -> None:

@@ -415,3 +415,38 @@ def test_depths_in_feet_and_a_reading_without_one(read):
     data, told = read(text("date,depth (ft),sm", [*lines, "2001-01,,0.2"]))
     np.testing.assert_allclose(data.sm, 0.3048 * 0.1 + (1 - 0.3048) * 0.3)
     assert "without a depth were left out: 1" in told
+
+
+@pytest.mark.parametrize("form", ["{day} {hour:02d}:00", "{digits}{hour:02d}"])
+@pytest.mark.parametrize("hours", [[24], [6, 12, 18, 24]])
+def test_24_o_clock_ends_its_own_day(read, form, hours):
+    stamps = (form.format(day=d, digits=d.replace("-", ""), hour=h) for d in DAYS for h in hours)
+    data, _ = read(text("date,rain", [f"{stamp},{1 / len(hours)}" for stamp in stamps]))
+    assert data.pr[:, 0].values.tolist() == [31, 28, 31]
+
+
+def test_days_of_the_year_beside_their_months(read):
+    days = pd.DatetimeIndex(DAYS)
+    data, _ = read(
+        pd.DataFrame({"year": 2001, "month": days.month, "doy": days.dayofyear, "rain": 1})
+    )
+    assert data.pr[:, 0].values.tolist() == [31, 28, 31]
+
+
+@pytest.mark.parametrize(
+    ("header", "name"), [("month,1999", "rain.csv"), ("month,rain", "1999.csv")]
+)
+def test_a_water_year_in_the_header_or_the_name(read, header, name):
+    months = pd.date_range("1999-10", periods=12, freq="MS")
+    content = text(header, [f"{month:%b},{month.month}" for month in months])
+    with pytest.raises(gd.InputError, match="do not start in January") as error:
+        read(content, name)
+    for options, year in zip(advised(error.value), (1999, 1998), strict=True):
+        rain = read(content, name, **options)[0].pr[:, 0].to_series()
+        assert rain.index[0] == pd.Timestamp(year, 10, 1) and rain.tolist() == list(months.month)
+
+
+def test_a_water_year_that_cannot_be_applied_is_not_ignored(read):
+    with pytest.raises(gd.InputError, match="do not start in January"):
+        read(pd.DataFrame({"year": "2000/01", "dekad": range(1, 37), "rain": 5}))
+    assert "dates stand as they are" in read(table(rain=RAIN[:, 0]), year_start=10, freq="year")[1]
