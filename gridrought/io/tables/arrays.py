@@ -23,7 +23,7 @@ class Readings:
     """The values of one quantity, in time order at the step of their source.
 
     A total may cover several `days`. `is_clean` is whether codes are blank already. `flagged` has
-    the time, station and flag of the few values that have one.
+    the time, station and flag of the few values that have one. `attrs` pass on to the result.
     """
 
     quantity: Quantity
@@ -34,6 +34,7 @@ class Readings:
     days: np.ndarray | None = None
     is_clean: bool = False
     flagged: pd.DataFrame | None = None
+    attrs: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -209,10 +209,11 @@ class Table:
         unused: np.ndarray | bool = False,
     ) -> np.ndarray:
         """Floats, with NaN for what is declared missing. `unused` cells may hold anything."""
-        traces = [*self.options.trace_codes, *self.format.trace_codes, *TRACE_WORDS]
+        traces = [*self.format.trace_codes, *TRACE_WORDS]
         meaning = dict.fromkeys(MISSING_WORDS, np.nan)
         meaning |= {str(code).casefold(): 0.0 for code in traces if has_traces}
         meaning |= {str(code).casefold(): np.nan for code in self.missing_codes}
+        meaning |= {str(code).casefold(): 0.0 for code in self.options.trace_codes if has_traces}
         block = self.block(columns, rows)
         lookup = np.where(self.cells.is_word, np.inf, self.cells.values)
         values = np.ascontiguousarray(lookup[block])
@@ -238,8 +239,10 @@ class Table:
         """The values of cells that are not plain numbers."""
         decimal = self._decimal(block, cells[self.cells.is_ambiguous[cells]]) or "."
         values, unknown = self.cells.values[cells], []
-        has_mark = pc.match_substring(self.cells.texts.take(cells), decimal).to_numpy(False)
-        unread = np.flatnonzero(~(has_mark & self.cells.is_ambiguous[cells]))
+        texts = self.cells.texts.take(cells)
+        has_mark = pc.match_substring(texts, decimal).to_numpy(False)
+        is_code = pc.is_in(texts, pa.array(list(meaning), texts.type)).to_numpy(False)
+        unread = np.flatnonzero(is_code | ~(has_mark & self.cells.is_ambiguous[cells]))
         for i, text in zip(unread, self.cells[cells[unread]], strict=True):
             value = meaning.get(text.casefold(), to_number(text, decimal))
             values[i] = np.nan if value is None else value

@@ -14,6 +14,7 @@ from gridrought.io.products.netcdf import open_with_xarray
 from gridrought.io.products.sources import find_sources, reading
 from gridrought.io.tables import WORKBOOK_SUFFIXES, is_table, visible_files
 from gridrought.io.tables.arrays import Contents, Readings
+from gridrought.io.tables.cells import find_column
 from gridrought.io.tables.files import one_table, sheet_of, tables_of
 from gridrought.io.tables.header import NotATableError
 from gridrought.io.tables.joining import end_to_end, joined, placed
@@ -167,6 +168,7 @@ def read_gauges(
     data = data if period is None else within(data, period)
     stations = data.station.values.tolist()
     places = [_given_place(stations, lat, lon), *(contents.places for contents in tables.values())]
+    seen = [column for contents in tables.values() for column in contents.account]
     if locations is not None:
         of_locations = TableOptions(decimal=decimal, encoding=encoding)
         table = (
@@ -175,6 +177,11 @@ def read_gauges(
             else one_table(locations, of_locations)
         )
         places.insert(1, read_locations(table, stations, options.columns))
+        seen += table.columns
+    unused = [
+        name for name in options.columns.values() if name != "*" and not find_column(name, seen)
+    ]
+    tell(len(unused), f"These were given a role, but no such column was read: {listed(unused)}.")
     data = placed(data, places, crs)
     if lon is not None and "lat" not in data.coords:
         raise OptionError(

@@ -12,6 +12,7 @@ from gridrought.io.tables.arrays import Readings, blank
 from gridrought.io.tables.options import tell
 from gridrought.io.tables.places import in_degrees
 from gridrought.kernels.status import Quality
+from gridrought.records.provenance import FITTED_THROUGH
 from gridrought.records.quality import SUFFIX, is_rejected, quality_attrs
 from gridrought.records.soil import root_zone_mean
 from gridrought.records.timeaxis import read_time
@@ -73,7 +74,8 @@ def end_to_end(readings: list[Readings]) -> Iterator[Readings]:
                 _insert(values, (np.searchsorted(time, own.time),), own)
             flagged = [own.flagged for own in [first, *others] if own.flagged is not None]
             flags = pd.concat(flagged) if flagged else None
-            first = replace(first, time=time, values=values, flagged=flags)
+            is_clean = all(own.is_clean for own in [first, *others])
+            first = replace(first, time=time, values=values, is_clean=is_clean, flagged=flags)
         yield first
 
 
@@ -104,6 +106,8 @@ def joined(
                 or f"The units of {name} are not stated alike everywhere (see {own.source}). If "
                 f"they are the same, give them, in the form {advice(units={name: 'mm'})}."
             )
+        if array.attrs.get(FITTED_THROUGH, "") > arrays[key].attrs.get(FITTED_THROUGH, ""):
+            arrays[key].attrs[FITTED_THROUGH] = array.attrs[FITTED_THROUGH]
         cells = np.ix_(np.searchsorted(time, dates), stations.get_indexer(own.stations))
         _insert(arrays[key].values, cells, replace(own, time=dates, values=array.values))
     variables = {name: array for (name, depth), array in arrays.items() if depth is None}

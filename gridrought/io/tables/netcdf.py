@@ -1,5 +1,7 @@
 """Stations in NetCDF: (time, station) arrays, or CF's ragged and incomplete time series."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -23,12 +25,14 @@ from gridrought.records.missing import (
     find_levels,
     possible_levels,
 )
+from gridrought.records.provenance import FITTED_THROUGH
 from gridrought.records.quality import quality_of, without_flagged
 from gridrought.records.timeaxis import plain_dates, read_time, time_dim
 from gridrought.records.variables import VARIABLES
 
 _STANDARD_NAMES = {v.standard_name: k for k, v in reversed(VARIABLES.items()) if v.standard_name}
 _STANDARD_NAMES |= dict.fromkeys(["precipitation_amount", "precipitation_flux"], "pr")
+_KEPT_ATTRS = ("height", "synthetic", FITTED_THROUGH)
 
 
 def netcdf_contents(data: xr.Dataset, source: str, options: TableOptions) -> Contents:
@@ -49,8 +53,13 @@ def netcdf_contents(data: xr.Dataset, source: str, options: TableOptions) -> Con
             "stations. Read a grid with gd.open_product, and sample it with gd.at_stations."
         )
     dim = dims.pop() if dims else None
-    stations = _station_names(data, dim, source)
+    given = {role: name for role, name in options.columns.items() if name in data.variables}
+    stations = _station_names(data, dim, source, given)
     readings, account = [], dict.fromkeys(series, "not asked for")
+    account |= {given[role]: role for role in ("station", "lat", "lon", "orog") if role in given}
+    for name in options.skip_columns:
+        if series.pop(name, None) is not None:
+            account[name] = "skipped"
     for name, quantity in _quantities(series, options, source).items():
         if series[name].size != data.sizes[time] * len(stations):
             account[name] = "left out: not for each station"
@@ -65,13 +74,11 @@ def netcdf_contents(data: xr.Dataset, source: str, options: TableOptions) -> Con
             array = without_flagged(array)
             flagged = flagged_cells(axis.stamps[:, None], np.array(stations, object), codes)
         values = _without_codes(array, quantity.name, options)
-        readings.append(
-            Readings(
-                quantity, axis.stamps, stations, values, source, is_clean=True, flagged=flagged
-            )
-        )
+        own = Readings(quantity, axis.stamps, stations, values, source, is_clean=True)
+        attrs = {key: array.attrs[key] for key in _KEPT_ATTRS if key in array.attrs}
+        readings.append(replace(own, flagged=flagged, attrs=attrs))
         account[name] = quantity.name
-    return Contents(readings, _places(data, stations), account)
+    return Contents(readings, _places(data, stations, given), account)
 
 
 def _refuse_contradicted_units(array: xr.DataArray, name: str, days: float, source: str) -> None:
@@ -129,18 +136,23 @@ def _quantities(
     }
 
 
-def _station_names(data: xr.Dataset, dim: object, source: str) -> list[str]:
+def _texts(variable: xr.Variable) -> pd.Index:
+    labels = variable.values.ravel().tolist()
+    texts = [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in labels]
+    return pd.Index(texts).str.strip()
+
+
+def _station_names(data: xr.Dataset, dim: object, source: str, given: dict[str, str]) -> list[str]:
     size = data.sizes.get(dim, 1)
     about = {
         str(k): v for k, v in data.variables.items() if set(v.dims) <= {dim} and v.size == size
     }
-    names = [k for k, v in about.items() if v.attrs.get("cf_role") == "timeseries_id"]
+    names = [key for key in about if key == given.get("station")]
+    names += [k for k, v in about.items() if v.attrs.get("cf_role") == "timeseries_id"]
     names += column_for("station", list(about)) + [key for key in about if key == dim]
     if not names:
         return [str(i) for i in range(size)] if size > 1 else [source.rpartition(".")[0] or source]
-    labels = about[names[0]].values.ravel().tolist()
-    texts = [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in labels]
-    stations = pd.Index(texts).str.strip()
+    stations = _texts(about[names[0]])
     if stations.has_duplicates:
         twice = stations[stations.duplicated()][0]
         raise InputError(f"{source} has several stations named {twice!r}. Rename one.")
@@ -152,11 +164,12 @@ def _is_above_ground(name: object, variable: xr.Variable) -> bool:
     return name == "height" == variable.attrs.get("standard_name") and not variable.ndim
 
 
-def _places(data: xr.Dataset, stations: list[str]) -> pd.DataFrame:
+def _places(data: xr.Dataset, stations: list[str], given: dict[str, str]) -> pd.DataFrame:
     known = dict(zip(("lat", "lon"), find_lat_lon(data) or (), strict=False))
     names = [str(name) for name, v in data.variables.items() if not _is_above_ground(name, v)]
     if heights := column_for("orog", names):
         known["orog"] = data[heights[0]]
+    known |= {role: data[given[role]] for role in ("lat", "lon", "orog") if role in given}
     columns = {}
     for role, array in known.items():
         if array.size == len(stations):
@@ -164,6 +177,8 @@ def _places(data: xr.Dataset, stations: list[str]) -> pd.DataFrame:
                 f"{array.name} ({array.attrs['units']})" if "units" in array.attrs else array.name
             )
             columns[role] = as_labelled(role, str(label), array.values.ravel().astype(float))
+    if "station_name" in data and data["station_name"].size == len(stations):
+        columns["station_name"] = _texts(data["station_name"].variable).to_numpy()
     return pd.DataFrame(columns, stations)
 
 

@@ -10,7 +10,7 @@ from gridrought.cube.tally import gather, uncounted
 from gridrought.errors import InputError, OptionError, choose
 from gridrought.io.tables.formats import FormatLike
 from gridrought.io.tables.names import ROLES
-from gridrought.records.options import check_count
+from gridrought.records.options import check_count, plain
 
 
 @dataclass
@@ -42,7 +42,7 @@ class TableOptions:
 
     def __post_init__(self) -> None:
         for name in ("skip_columns", "missing", "trace_codes", "bad_flags"):
-            given = getattr(self, name)
+            given = plain(getattr(self, name))
             setattr(self, name, [given] if isinstance(given, str | int | float) else given or ())
         for role in self.columns:
             choose("columns", role, ROLES)

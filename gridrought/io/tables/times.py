@@ -242,7 +242,7 @@ def _yearless(table: Table, column: str) -> Parts:
 
 
 def _first_month_shown(times: Times, has_year_column: bool) -> int | None:
-    """The month in which each year starts, if the order of the months shows it not to be January."""
+    """The month in which each year starts, if the order of the months shows that it is not 1."""
     if times.spread.role == "month":
         months = np.array([*next(iter(times.spread.groups.values())).values()])
     elif has_year_column:

@@ -52,9 +52,11 @@ def in_standard_units(
     if axis.is_coarser_than(freq):
         are_twelve = axis.freq == "year" and len(readings.stations) in (12, 13)
         months = "If its columns are months, name them Jan to Dec. If not: " if are_twelve else ""
+        own = axis.freq or "month"
+        fix = f"Give a value for each {freq}" if own == freq else f"Pass {advice(freq=own)}"
         raise InputError(
             f"{readings.source} has {name} about every {days:.0f} days, too seldom for steps of a "
-            f"{freq}. {months}Pass {advice(freq=axis.freq or 'month')}."
+            f"{freq}. {months}{fix}."
         )
     change, variable = Conversion(), Variable(name, name, "", UNLIMITED, UNLIMITED)
     is_finer = not axis.is_at(freq)
@@ -88,7 +90,7 @@ def in_standard_units(
     if flags is not None and not is_occasional:
         result = with_flags(result, flags.variable)
     attrs |= {"height": quantity.height, "source_step": days if len(axis.day) > 1 else None}
-    result.attrs = {key: value for key, value in attrs.items() if value}
+    result.attrs = readings.attrs | {key: value for key, value in attrs.items() if value}
     if options.keep_codes:
         result.attrs[OWN_CODES] = np.array([])
     return result

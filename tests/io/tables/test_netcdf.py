@@ -61,3 +61,18 @@ def test_netcdf_in_a_folder_of_tables_is_named(tmp_path):
     station("pr", [1, 2, 3, 4]).to_netcdf(tmp_path / "a.nc")
     with pytest.warns(gd.GridroughtWarning, match=r"not a\.nc"):
         gd.read_gauges(tmp_path)
+
+
+def test_roles_and_what_a_variable_says_of_itself_are_kept():
+    wind = station("sfcWind", [1, 2, 3, 4], units="m/s", height=2, fitted_through="1990-04-30")
+    data = wind.merge(station("junk", [0] * 4)).assign_coords(
+        lieu=("station", ["X"]), phi=("station", [34.5]), station_name=("station", ["Sfax"])
+    )
+    found = gd.read_gauges(data, skip_columns="junk", columns={"station": "lieu", "lat": "phi"})
+    assert list(found) == ["sfcWind"] and wind.sfcWind.attrs["height"] == found.sfcWind.height
+    assert found.sfcWind.fitted_through == "1990-04-30"
+    assert (found.station.item(), found.lat.item(), found.station_name.item()) == (
+        "X",
+        34.5,
+        "Sfax",
+    )

@@ -450,3 +450,20 @@ def test_a_water_year_that_cannot_be_applied_is_not_ignored(read):
     with pytest.raises(gd.InputError, match="do not start in January"):
         read(pd.DataFrame({"year": "2000/01", "dekad": range(1, 37), "rain": 5}))
     assert "dates stand as they are" in read(table(rain=RAIN[:, 0]), year_start=10, freq="year")[1]
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "value"),
+    [
+        ("77,777", {"missing": "77,777"}, np.nan),
+        ("777", {"missing": np.array([555, 777])}, np.nan),
+        ("777", {"trace_codes": [777], "format": {"missing": [777]}}, 0),
+    ],
+)
+def test_the_users_own_codes_count(read, code, options, value):
+    data, _ = read(f"date;rain\n1990-01;{code}\n1990-02;12,5\n", **options)
+    np.testing.assert_equal(data.pr.values[:, 0], [value, 12.5])
+
+
+def test_a_misspelt_column_of_positions_is_named(read):
+    assert "Latt" in read(table(rain=RAIN[:, 0]), columns={"lat": "Latt"})[1]
