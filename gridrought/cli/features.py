@@ -1,5 +1,6 @@
 """How the learning commands get their features and target."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ import typer
 from gridrought.cli.declaring import Keywords
 from gridrought.cli.inputs import Reading
 from gridrought.errors import InputError, OptionError, listed
+
+_OF_A_TABLE = ("sheet", "day_first", "decimal", "encoding", "missing")
 
 
 def _added(path: str) -> Any:
@@ -47,7 +50,8 @@ class FeatureFiles:
         typer.Option(help="A NetCDF or Zarr of more features, such as indices or soil maps."),
     ] = None
 
-    def open(self) -> Any:
+    def open(self, also_used: Collection[str] = ()) -> Any:
+        """`also_used` are the reading options that the command passes on itself."""
         from gridrought.io.tables import is_table
         from gridrought.io.tables.plain_table import read_table
 
@@ -57,12 +61,15 @@ class FeatureFiles:
         if not any(map(is_table, files)):
             from gridrought.learning.joining import joined_features
 
+            if not files:
+                self.reading.check_used(also_used, "what is given with --add is read as it is")
             parts = [self.reading.open(files)] if files else []
             return joined_features([*parts, *map(_added, added)])
         if added or files[1:] or self.reading.only("period", "bbox"):
             raise OptionError("A table must stand alone, without --add, --period or --bbox.")
-        spelling = self.reading.only("sheet", "day_first", "decimal", "encoding", "missing")
-        return read_table(files[0], **spelling)
+        used = {*_OF_A_TABLE, *also_used} - {"max_missing"}  # its rows are not summed to steps
+        self.reading.check_used(used, f"{files[0]} is read as a plain table, with a row a case")
+        return read_table(files[0], **self.reading.only(*_OF_A_TABLE))
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,10 @@ class Examples:
         """Call `select_features`, `train_classifier` or the like."""
         if (self.target is None) == (self.shares is None):
             raise OptionError("Give either --target or --shares.")
-        x, y = self.features.open(), self.target
+        columns = self.features.reading.keywords().get("columns", {})
+        roles = {role: name for role, name in columns.items() if role in ("time", "station")}
+        used = [*options, "columns"] if roles == columns else options
+        x, y = self.features.open(used), self.target
         if self.shares is not None:
             from gridrought.learning.labels import class_from_shares
 
@@ -91,6 +101,4 @@ class Examples:
             y = class_from_shares(x, [name.strip() for name in self.shares.split(",")])
         elif not hasattr(x, "columns") and y not in x:
             y = open_target(str(y))
-        columns = self.features.reading.keywords().get("columns", {})
-        roles = {role: name for role, name in columns.items() if role in ("time", "station")}
         return function(x, y, **options | roles)

@@ -1,6 +1,6 @@
 """What commands read: provider files and tables, or results of gridrought's own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +8,7 @@ import typer
 
 from gridrought.cli.declaring import Keywords, OptionsOf
 from gridrought.cli.values import pairs, read_value
-from gridrought.errors import InputError, OptionError, choose
+from gridrought.errors import InputError, OptionError, advice, choose, warn
 from gridrought.signatures import index_names, signature_of
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ StoredScale = Annotated[
     str | None, typer.Option(metavar="N", help="Only these scales of a result, as 3 or 3,12.")
 ]
 
+# To go on without one of these would be to use other data than was asked for.
+_SELECTING = {"product", "bbox", "period", "variables", "units", "skip_columns"}
+_NO_SUCH_FILE = "none of the files is of the kind, table or grid, that it is for"
 _OF_THE_FIT = ("scale", "calibration", "freq", "max_missing", "dtype")
 # For commands that take any index by name.
 IndexOptions = Annotated[Keywords, OptionsOf(index_names(), without=_OF_THE_FIT, panel="Index")]
@@ -78,6 +81,21 @@ class Reading:
         from gridrought.io.files import options_for
 
         return replace(self, of_grids=options_for(files, self.given), of_tables={})
+
+    def check_used(self, used: Collection[str], why: str = _NO_SUCH_FILE) -> None:
+        """Any option beyond `used` is refused if it selects or converts data, and else named."""
+        unused = {name: value for name, value in self.given.items() if name not in used}
+        if refused := {name: value for name, value in unused.items() if name in _SELECTING}:
+            raise OptionError(f"Leave out {advice(**refused)}: {why}.")
+        if unused:
+            warn(f"{advice(**unused)} is not used: {why}.")
+
+    def check_result(self, result: Any, path: str, also_used: Collection[str] = ()) -> None:
+        """Of a result, only variables and steps can be selected."""
+        if (freq := self.given.get("freq")) and freq != _step_of(result):
+            raise OptionError(f"{path} is a result, and keeps its own step. Leave out --freq.")
+        used = {"variables", "period", "freq", *also_used}
+        self.check_used(used, f"{path} is a result, which is read as it is")
 
     def keywords(self, needs: "Needs" = ()) -> Keywords:
         """As the readers take them. With one need, a name or unit on its own is meant for it."""
@@ -127,16 +145,13 @@ class Reading:
 
         if not is_result(files):
             return _selected(self.open(files), None, scale)
-        if self.given.keys() & {"bbox", "units", "product"}:
-            raise OptionError(f"{files[0]} is a result. Leave out --bbox, --units and --product.")
         stored = open_result(files[0])
-        if (freq := self.given.get("freq")) and freq != _step_of(stored):
-            raise OptionError(f"{files[0]} is a result, and keeps its own step. Leave out --freq.")
+        self.check_result(stored, files[0])
         names = [choose("--variable", n, stored.data_vars) for n in self.given.get("variables", ())]
         return _selected(stored[names] if names else stored, self.given.get("period"), scale)
 
 
-def _step_of(result: "xr.Dataset") -> str | None:
+def _step_of(result: Any) -> str | None:
     from gridrought.records.timeaxis import dated_dims, read_time
 
     dims = dated_dims(result)

@@ -21,5 +21,8 @@ def command_of_files(panel: str, name: str, *variables: str) -> None:
     def run(
         files: Files, options: Options, destination: Destination, reading: Reading, pet: Pet = None
     ) -> None:
+        # What the function takes itself, as `pet` does `lat`, is used whatever the files are.
+        of_reader = reading.suiting(files).given
+        reading = reading.changed(**dict.fromkeys(options.keys() - of_reader.keys()))
         data = reading.open_inputs(files, [[variable] for variable in variables], pet, options)
         destination.write(getattr(gd, name)(data, **options))

@@ -3,7 +3,7 @@
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,24 +55,29 @@ class IndexOrRaw:
     of: Annotated[str | None, typer.Option(help="A raw variable, such as pr, sm or flow.")] = None
     scale: StoredScale = None
 
-    def open(self) -> "xr.DataArray":
+    def open(self, also_used: Collection[str] = ()) -> "xr.DataArray":
+        """`also_used` are the options that the command's function takes itself."""
         given = self.reading.given
         if self.of is not None and self.scale is not None:
             raise OptionError("--scale selects from an index. Leave it out with --of.")
         if self.of is not None:
             return self.reading.open(self.files, [[self.of]])[self.of]
-        if self.files[1:] or given.keys() - _OF_RESULTS or given.get("freq", "month") != "month":
+        if self.files[1:] or given.keys() - _OF_RESULTS:
             raise OptionError(
-                "Several files, --freq and the reading options are for raw data. Name its "
-                "variable, as in --of pr."
+                "Several files and the reading options are for raw data. Name its variable, as in "
+                "--of pr."
             )
-        variable = given.get("variables", [None])[-1]
-        return StoredIndex(self.files[0], variable, given.get("period"), self.scale).open()
+        variable, *others = given.get("variables", [None])
+        if others:
+            raise OptionError("This command takes one variable. Give --variable once.")
+        index = StoredIndex(self.files[0], variable, given.get("period"), self.scale).open()
+        self.reading.check_result(index, self.files[0], also_used)
+        return index
 
-    def open_for_events(self) -> "xr.DataArray":
+    def open_for_events(self, also_used: Collection[str] = ()) -> "xr.DataArray":
         """Raw days stay days unless --freq is given, since the events in months are other ones."""
         if self.of is None or "freq" in self.reading.given:
-            return self.open()
+            return self.open(also_used)
         with warnings.catch_warnings(action="ignore"):
             days = self.open().attrs.get("source_step", 30)
         freq = "day" if days < 1.5 else "pentad" if 4.5 < days < 5.5 else "month"
@@ -157,7 +162,7 @@ def return_periods(data: IndexOrRaw, options: WithThresholds, destination: Desti
 def flash_droughts(data: IndexOrRaw, options: Options, destination: Destination) -> None:
     from gridrought.records.timeaxis import time_dim
 
-    result = gd.flash_droughts(data.open_for_events(), **options)
+    result = gd.flash_droughts(data.open_for_events(options), **options)
     if options.get("events"):
         return _write_events(result, destination)
     return destination.write(destination.without(result, [time_dim(result)]))
@@ -254,9 +259,11 @@ def cross_correlation(
     period: StoredPeriod = None,
     scale: StoredScale = None,
 ) -> None:
+    from gridrought.io.tables import is_table
+
     leading = _driver(StoredIndex(driver, variable, period, scale))
     following = StoredIndex(response, response_variable, period).open("--response-variable")
-    if "scale" in following.dims:
+    if "scale" in following.dims or is_table(driver):  # a table has no scale to select
         following = StoredIndex(response, response_variable, period, scale).open()
     result = gd.cross_correlation(leading, following, **options)
     is_image = destination.ends_in(".tif", ".tiff")

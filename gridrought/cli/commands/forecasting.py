@@ -67,6 +67,8 @@ class Forecast:
     @property
     def chosen(self) -> Keywords:
         grid = pairs("--grid", self.grid).items()
+        if grid and self.options.get("tune") is False:
+            raise OptionError("--grid lists what to tune among. Leave out --no-tune, or --grid.")
         tune = {name: parse(text, [Kind("list", tuple(_SETTING))]) for name, text in grid}
         return self.options | _ensembles(self.ensemble) | ({"tune": tune} if tune else {})
 

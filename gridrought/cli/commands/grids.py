@@ -48,7 +48,9 @@ def at_stations(
         "columns", "crs", "sheet", "decimal", "encoding"
     )
     stations = read_stations(reading.given["locations"], **spelling)
-    data = reading.suiting(files).open_any(files, scale)
+    own = reading.suiting(files)
+    reading.check_used({"locations", *spelling, *own.given})
+    data = own.open_any(files, scale)
     destination.write(gd.at_stations(data, stations, **options))
 
 

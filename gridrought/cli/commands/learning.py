@@ -106,15 +106,21 @@ def integrated_index(
 ) -> None:
     from gridrought.indices.inputs import with_early_pet
 
+    # What says how to read FILES does not describe the target or another product.
+    of_others = reading.changed(product=None, variables=None, units=None, bbox=None)
+
     def open_other(paths: list[str]) -> Any:
-        """What says how to read FILES does not describe these. Rain gauges have no PET."""
-        own = reading.changed(product=None, variables=None, units=None, bbox=None)
-        other = own.suiting(paths).open(paths)
+        """Rain gauges have no PET."""
+        other = of_others.suiting(paths).open(paths)
         return with_early_pet(other, pet) if {"tas", "tasmin", "tasmax"} & set(other) else other
 
     if target and target_index:
         raise OptionError("Give either --target or --target-index.")
     refuse_existing(destination.overwrite, save, tables)
+    used = set(reading.suiting(files).given)
+    for path in [*(target or ()), *(merge_with or ())]:
+        used.update(of_others.suiting([path]).given)
+    reading.check_used(used)
     data: Any = with_early_pet(reading.suiting(files).open(files), pet)
     if merge_with:
         data = {files[0]: data} | {path: open_other([path]) for path in merge_with}
@@ -139,6 +145,8 @@ def apply_model(
 
     trained = gd.load_model(model)
     if isinstance(trained, IntegratedIndex) and features.files:
+        if features.add:
+            raise OptionError("An integrated index takes its inputs from FILES. Leave out --add.")
         data = features.reading.open(features.files)
         destination.write(trained.predict(with_early_pet(data, pet)))
         return
@@ -147,6 +155,8 @@ def apply_model(
             f"{model} holds a {type(trained).__name__}. An integrated index needs FILES, and "
             "a forecaster the forecast command."
         )
+    if pet:
+        raise OptionError("--pet is for an integrated index. Give PET as a file, with --add.")
     x = features.open()
     result = trained.apply(x)
     if hasattr(result, "columns"):

@@ -58,12 +58,21 @@ class ProductFiles:
             for name in files
         }
 
-    def open(self) -> dict[str, Any]:
-        opened, files = {}, named_files(self.products)
-        for name, own in self.own_readings().items():
-            shared = self.reading.suiting(files[name]).changed(variables=None, units=None)
-            opened[name] = shared.changed(**own.given).open(files[name], [[self.of]])
-        return opened
+    def open(self, gauges: list[str] | None) -> tuple[dict[str, Any], Any]:
+        """The products, and the gauges if there are any."""
+        files, own, needs = named_files(self.products), self.own_readings(), [[self.of]]
+        of_products = self.reading.changed(variables=None, units=None)
+        shared = {name: of_products.suiting(paths) for name, paths in files.items()}
+        of_gauges = self.reading.suiting(gauges).changed(bbox=None) if gauges else Reading({}, {})
+        if not gauges and self.reading.given.keys() & {"variables", "units"}:
+            raise OptionError(
+                "--variable and --units describe the gauges, and there are none. For a product, "
+                "use --product-variable or --product-units."
+            )
+        used = {option for one in (of_gauges, *shared.values()) for option in one.given}
+        self.reading.check_used(used)
+        opened = {n: shared[n].changed(**own[n].given).open(files[n], needs) for n in files}
+        return opened, of_gauges.open(gauges, needs) if gauges else None
 
     def remembered_in(self, merged: Any) -> Any:
         """`merged` with the options for reading, which an update then need not be given."""
@@ -71,9 +80,6 @@ class ProductFiles:
 
         own = {name: one.keywords([[self.of]]) for name, one in self.own_readings().items()}
         return with_reading(merged, self.reading.keywords([[self.of]]), own)
-
-    def gauges(self, files: list[str]) -> Any:
-        return self.reading.suiting(files).changed(bbox=None).open(files, [[self.of]])
 
     def keywords(self, opened: dict[str, Any]) -> Keywords:
         if self.grid is None or self.grid in opened:
@@ -109,9 +115,9 @@ def evaluate(
         raise OptionError(f"--by {by} needs zones. Give them with --zones.")
     if output:
         check_target(output, overwrite)
-    opened = products.open()
+    opened, readings = products.open(gauges)
     options |= products.keywords(opened)
-    result = gd.evaluate_products(opened, products.gauges(gauges), **options)
+    result = gd.evaluate_products(opened, readings, **options)
     table = result[by if by == "overall" else f"by_{by}"].to_dataset("score")
     _print(table.to_dataframe()[[*_SHOWN, *(["kind"] if "merge" in options else [])]])
     if output:
@@ -125,9 +131,8 @@ def merge(
     destination: Destination,
     gauges: Annotated[list[str] | None, typer.Option(help=_GAUGES_HELP)] = None,
 ) -> None:
-    opened = products.open()
+    opened, readings = products.open(gauges)
     options |= products.keywords(opened)
-    readings = products.gauges(gauges) if gauges else None
     result = gd.merge_products(opened, readings, with_parameters=destination.is_cube, **options)
     destination.write(products.remembered_in(result) if destination.is_cube else result)
     if "left_out_mae" in result.attrs:

@@ -18,7 +18,9 @@ def _moment_table(files: list[str], reading: Reading) -> Any:
 
     if len(files) != 1:
         raise OptionError(f"--lmoments takes one table, not {len(files)}. Join them first.")
-    return read_table(files[0], **reading.only("sheet", "decimal", "encoding", "missing"))
+    spelling = reading.only("sheet", "decimal", "encoding", "missing")
+    reading.check_used(spelling, f"{files[0]} is a table of L-moments")
+    return read_table(files[0], **spelling)
 
 
 def _stored(results: dict[str, Any], as_table: bool, probability: list[float], level: float) -> Any:
