@@ -8,7 +8,7 @@ import xarray as xr
 
 from gridrought.analysis.scores import SCORES, scores
 from gridrought.cube.progress import shows_progress
-from gridrought.errors import InputError, choose
+from gridrought.errors import InputError, choose, warn
 from gridrought.merging import validation
 from gridrought.merging.anomalies import AnomalyScaling
 from gridrought.merging.network import GivenGauges, Network
@@ -106,6 +106,8 @@ def evaluate_products(
     """
     methods = [merge] if isinstance(merge, str) else list(dict.fromkeys(merge))
     methods = [choose("merge", method, validation.METHODS) for method in methods]
+    if elevation is not None and "blend" not in methods:
+        warn("elevation has no effect: only the blend follows it. Add merge='blend'.")
     rule = validation.SelectionRule(reach, radius, criterion)
     read = read_products(products, gauges, variable, freq, max_missing)
     like = None

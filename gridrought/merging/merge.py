@@ -133,6 +133,10 @@ def merge_products(
     choose("method", method, validation.METHODS)
     if keep_weights and method != "blend":
         warn(f"keep_weights has no effect: only the blend has weights, and not {method!r}.")
+    if elevation is not None and (method != "blend" or gauges is None):
+        warn("elevation has no effect: only a blend with gauges follows it.")
+    if zones is not None and method == "blend":
+        warn("zones has no effect: only 'ssp', 'smm' and 'smt' choose by zone, and not the blend.")
     rule = validation.SelectionRule(reach, radius, criterion)
     read, like = read_products(products, gauges, variable, freq, max_missing).on_one_grid(grid)
     _check(read, method, gauges is not None)

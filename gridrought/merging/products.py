@@ -11,6 +11,7 @@ from gridrought.cube.grid import Grid, grid_of
 from gridrought.cube.tally import gather, tallied, uncounted
 from gridrought.errors import CalibrationError, InputError, UnitsError, advice, choose, listed
 from gridrought.merging.network import GaugeReadings
+from gridrought.merging.spacing import source_days
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data, pick
 from gridrought.records.missing import blank_codes, count_impossible
@@ -300,7 +301,7 @@ def read_products(
         array = pick(data, variable)
         with uncounted():
             array, axis = read_time(array)
-        days = float(np.fmin(array.attrs.get("source_step", np.nan), axis.spacing))
+            days = source_days(array)
         own, absent = steps_covered(axis, freq)
         is_partial = absent > 0
         if (flags := array.coords.get(f"{variable}{SUFFIX}")) is not None and flags.ndim == 1:

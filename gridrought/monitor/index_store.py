@@ -16,6 +16,7 @@ from gridrought.indices.definition import Index
 from gridrought.indices.fitting import saved_index
 from gridrought.indices.pipeline import read_inputs
 from gridrought.io.writing.conventions import plain_attribute
+from gridrought.merging.spacing import source_days
 from gridrought.monitor import recent
 from gridrought.monitor.cells import on_grid, on_stations, station_dim
 from gridrought.monitor.joining import load_if_small, steps_of
@@ -37,7 +38,7 @@ from gridrought.records.step_status import (
     step_status,
 )
 from gridrought.records.steps import Steps
-from gridrought.records.timeaxis import dated_dims, read_time, time_dim
+from gridrought.records.timeaxis import dated_dims, time_dim
 
 _CHOICES = ("freq", "calibration", "inputs", "scale", "pet_method")
 _WHOLE_RECORD = 10**9
@@ -224,8 +225,7 @@ def described(arrays: Mapping[str, xr.DataArray], data: Data) -> dict[str, dict[
     """What `StoreRecipe.inputs` keeps of each input, where it is known."""
     found = {}
     for name, array in arrays.items():
-        steps = [array.attrs.get("source_step", np.nan), read_time(array)[1].spacing]
-        facts = {"product": data.attrs.get("product"), "step": float(np.fmin.reduce(steps))}
+        facts = {"product": data.attrs.get("product"), "step": source_days(array)}
         facts |= {FITTED_THROUGH: fitted_through(array.attrs), REWRITES: array.attrs.get(REWRITES)}
         found[name] = {k: v for k, v in facts.items() if v == v and v not in (None, "cf")}
     return found

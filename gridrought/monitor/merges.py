@@ -18,6 +18,7 @@ from gridrought.merging.network import GaugeReadings
 from gridrought.merging.places import as_tiles, mean_of_present
 from gridrought.merging.products import Products
 from gridrought.merging.recent import RecentReadings
+from gridrought.merging.spacing import source_days
 from gridrought.monitor.joining import join_steps, labels_of, load_if_small, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
 from gridrought.monitor.recipe import StoreRecipe
@@ -55,9 +56,9 @@ def _opened(
     from gridrought.io.files import open_files, options_for
 
     if not is_files(data):
-        return as_xarray(data)
+        return request.selected(as_xarray(data))
     options = {name: store.attrs[name] for name in ("freq", "max_missing")} | recipe.reading
-    options |= request.period
+    options |= request.for_this_run
     if product is None:
         options.pop("bbox", None)
     else:
@@ -68,10 +69,9 @@ def _opened(
 
 def _searched(array: xr.DataArray, day: float, freq: str) -> xr.DataArray | None:
     """What a product has for the steps from `day` on. None if it ended before."""
-    axis = read_time(array)[1]
-    if axis.day[-1] < day:
+    if read_time(array)[1].day[-1] < day:
         return None
-    days = array.attrs.get("source_step", axis.spacing)  # which one row would not show
+    days = source_days(array)  # which one row would not show
     return from_day(array, day, freq).assign_attrs({} if np.isnan(days) else {"source_step": days})
 
 
@@ -258,9 +258,14 @@ def extend_merge(
 ) -> Outcome:
     """Each of `products`, like the gauges of `request`, is data or files."""
     variable, freq = store.attrs["variable"], store.attrs["freq"]
-    if request.params is not None or request.refit or request.changes:
+    of_an_index = request.changes or any(map(request.reading.get, ("pet", "covariates")))
+    if request.params is not None or request.refit or of_an_index:
         raise OptionError(
-            "A merge keeps its own fit. Leave out params, refit and an index's options."
+            "A merge keeps its own fit. Leave out params, refit, pet and an index's options."
+        )
+    if "gauge" not in store.dims and any(map(request.reading.get, _OF_THE_GAUGES)):
+        raise OptionError(
+            "The options for variables and units describe gauges. This merge has none."
         )
     old = steps_of(store[variable], freq)
     given = _given_products(products, store, recipe, request)

@@ -6,10 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from gridrought.errors import advice, listed, span
 from gridrought.monitor.recipe import StoreRecipe
+from gridrought.records.inputs import Data
+from gridrought.records.periods import within
 
 Labels = tuple[str, ...]
 
@@ -29,9 +32,15 @@ class Request:
     gauges: Any
 
     @property
-    def period(self) -> dict[str, Any]:
-        """The option for reading that holds for this run only, if it is given."""
-        return {"period": self.reading["period"]} if "period" in self.reading else {}
+    def for_this_run(self) -> dict[str, Any]:
+        """The options for reading that no store remembers: a period, and a table in memory."""
+        items = self.reading.items()
+        return {n: value for n, value in items if n == "period" or isinstance(value, pd.DataFrame)}
+
+    def selected(self, data: Data) -> Data:
+        """Data that is open already, in the period to which files would be read."""
+        period = self.reading.get("period")
+        return data if period is None else within(data, period)  # type: ignore[type-var]
 
 
 def _span(labels: Sequence[str]) -> str:

@@ -19,6 +19,7 @@ from gridrought.errors import (
     InputError,
     OutputError,
     advice,
+    choose,
     listed,
     warn,
 )
@@ -45,6 +46,7 @@ from gridrought.records.options import check_count
 from gridrought.records.periods import PeriodLike
 from gridrought.records.step_status import STATUS
 from gridrought.records.timeaxis import dated_dims, time_dim
+from gridrought.signatures import signature_of
 
 _SMALL_BYTES = 2**22
 
@@ -68,13 +70,13 @@ def _opened(
     from gridrought.indices.inputs import open_inputs, with_pet
 
     if not is_files(data):
-        data = _as_record(data)
+        data = request.selected(_as_record(data))
         if "pet" in recipe.reading and isinstance(data, xr.Dataset) and "pet" not in data:
             return with_pet(data, recipe.reading["pet"], fit.attrs["freq"], calibration)
         return data
     options = {key: fit.attrs[key] for key in ("freq", "max_missing") if key in fit.attrs}
     options |= {key: value for key, value in recipe.reading.items() if key != "covariates"}
-    options |= request.period
+    options |= request.for_this_run
     try:
         return open_inputs(saved_index(fit).inputs, data, calibration=calibration, **options)
     except InputError as error:
@@ -99,11 +101,27 @@ def _changes(recipe: StoreRecipe, request: Request) -> dict[str, Any]:
     return {"covariates": read_covariates(recipe.reading["covariates"])} | dict(request.changes)
 
 
+def _check_reading(reading: Mapping[str, Any]) -> None:
+    """A misspelt option would be remembered, and never used. The store has its own `freq`."""
+    for name in reading.keys() - {"pet", "covariates"}:
+        known = signature_of("open_product").options | signature_of("read_gauges").options
+        choose("option for reading", name, [*sorted(known.keys() - {"freq"}), "pet", "covariates"])
+
+
+def _refuse_inputs_of_merge(data: Any, request: Request) -> None:
+    if request.gauges is not None or isinstance(data, dict):
+        raise InputError(
+            "Named products and gauges are for a saved merge, and the store is none. Make it with "
+            "the merge command, or with merge_products(..., with_parameters=True)."
+        )
+
+
 def _created(data: Any, request: Request, label: str) -> Outcome:
     if (params := request.params) is None:
         raise InputError(
             f"{label} does not exist. Make it with an index's command, or give params (--params)."
         )
+    _refuse_inputs_of_merge(data, request)
     recipe = _recipe(StoreRecipe(), request)
     changes = _changes(recipe, request)
     index = saved_index(params, **changes)
@@ -119,11 +137,7 @@ def _created(data: Any, request: Request, label: str) -> Outcome:
 def _extended_index(
     data: Any, dataset: xr.Dataset, recipe: StoreRecipe, request: Request
 ) -> Outcome:
-    if request.gauges is not None or isinstance(data, dict):
-        raise InputError(
-            "Named products and gauges are for a saved merge, and the store is none. Make it with "
-            "the merge command, or with merge_products(..., with_parameters=True)."
-        )
+    _refuse_inputs_of_merge(data, request)
     store = open_index(dataset, recipe, request.params, _changes(recipe, request))
     try:
         data = _opened(data, store.dataset, store.calibration, recipe, request)
@@ -288,7 +302,7 @@ def update(
         Refuse data that the fitted climate or the stored steps rule out, as in wrong units.
     reading : dict, optional
         Options of `gd.open_product` or `gd.read_gauges`, and `pet`, in place of the remembered.
-        They are remembered in turn.
+        They are remembered in turn, but for `period` and a DataFrame of `locations`.
     **changes
         As in `gd.transform`, such as `covariates` that reach the new steps.
 
@@ -313,6 +327,7 @@ def update(
     if target.kind not in ("zarr", "netcdf"):
         raise OutputError(f"Only a .zarr or .nc can be updated, not {target.label}.")
     months = None if look_back is None else check_count("look_back", look_back)
+    _check_reading(reading or {})
     request = Request(
         params, since, months, allow_gaps, refit, check, reading or {}, changes, gauges
     )

@@ -193,3 +193,10 @@ def test_a_real_cube_degraded(data_dir):
 def test_weights_of_a_method_without_any_are_told_of():
     with pytest.warns(gd.GridroughtWarning, match="keep_weights has no effect"):
         blend(method="ssp", keep_weights=True)
+
+
+@pytest.mark.parametrize(("method", "option"), [("ssp", "elevation"), ("blend", "zones")])
+def test_a_map_that_the_method_does_not_use_is_told_of(method, option):
+    ones = TRUTH[0].drop_vars("time").drop_attrs(deep=False).rename("orog") * 0 + 1
+    with pytest.warns(gd.GridroughtWarning, match=f"{option} has no effect"):
+        blend(method=method, **{option: ones})

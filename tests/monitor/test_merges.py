@@ -282,3 +282,9 @@ def test_a_period_limits_the_files_and_gauges_may_be_a_series(tmp_path):
         PRODUCTS[name].to_netcdf(file)
     gd.update(files, path, gauges=series, reading={"period": ("1998-01", "1999-03")})
     assert_is_full_run(path, cut(PRODUCTS, 0, PAST + 3), GAUGES)
+
+
+@pytest.mark.parametrize("reading", [{"pet": "hargreaves"}, {"units": {"pr": "mm/day"}}])
+def test_options_for_what_a_merge_does_not_have_are_refused(tmp_path, reading):
+    with pytest.raises(gd.OptionError, match="merge"):
+        gd.update(PRODUCTS, make(tmp_path / "rain.nc", None), reading=reading)

@@ -298,3 +298,14 @@ def test_iso_weeks_are_read_as_in_a_full_run(tmp_path):
     gd.update(weeks.sel(time=slice("2018-03-10")), path, params=params)
     gd.update(weeks, path)
     np.testing.assert_array_equal(xr.load_dataset(path).spi, gd.transform(weeks, params))
+
+
+def test_no_option_for_reading_is_ignored(tmp_path):
+    pr, path = gd.sample(shape=(4, 6)).pr, tmp_path / "spi.nc"
+    params = gd.fit(pr, scale=1)
+    for options in ({"reading": {"unit": "mm"}}, {"reading": {"freq": "day"}}, {"gauges": pr}):
+        with pytest.raises(gd.GridroughtError, match=r"is not known|for a saved merge"):
+            gd.update(pr, path, params=params, **options)
+    assert (
+        gd.update(pr, path, params=params, reading={"period": "1981-1990"}).added[-1] == "1990-12"
+    )
