@@ -11,7 +11,7 @@ import xarray as xr
 
 import gridrought as gd
 from gridrought.cube.grid import grid_of, lat_lon, projected_axes
-from gridrought.errors import OptionError, choose, import_extra, listed
+from gridrought.errors import OptionError, choose, import_extra, listed, warn
 from gridrought.forecasting.settings import INDICES as FORECAST_INDICES
 from gridrought.indices.definition import Index
 from gridrought.indices.inputs import split_options
@@ -118,6 +118,8 @@ def gis_files(study: Study, own: StudyIndex) -> dict[str, str]:
     """The ending of each output of [gis]. A GeoTIFF needs rows and columns with a projection."""
     keys = study.sections["gis"]
     ending = choose("format", keys.get("format", "gpkg"), ["gpkg", "geojson"])
+    if "population" in keys and "zones" not in keys:
+        warn("population in [gis] has no effect: it is counted by zone. Add zones.")
     import_extra("geopandas", "zones")
     files = {"classes": ending}
     if grid_of(own.series).kind == "rectilinear" or projected_axes(own.series):
@@ -128,7 +130,8 @@ def gis_files(study: Study, own: StudyIndex) -> dict[str, str]:
 def gis_result(study: Study, own: StudyIndex, name: str) -> tuple[xr.DataArray | xr.Dataset, Keys]:
     """One of `gis_files`, and the further options of `gd.write` for it."""
     keys = study.keys("gis")
-    scale = own.scales(keys.get("scale"))[0] if "scale" in own.series.dims else None
+    first = own.scales(keys.get("scale"))[0]  # which refuses one that the index lacks
+    scale = first if "scale" in own.series.dims else None
     index, scheme = select_stored(own.series, keys.get("period", "last"), scale), keys.get("scheme")
     if name != "zones":
         is_classed = "class_scheme" in index.attrs and scheme is None
@@ -186,3 +189,12 @@ def refuse_idle_sections(study: Study) -> None:
         with study.within(section):
             names = "spi" if section == "rain_needed" else listed(FORECAST_INDICES)
             raise OptionError(f"Only {names} can be forecast. Add one.")
+
+
+def warn_of_other_fits(study: Study) -> None:
+    """A forecast fits the index again, and cannot do so with every option."""
+    for name, keys in study.sections["index"].items():
+        if {"forecast", "backtest", "rain_needed"} & set(analyses(study, name)):
+            stated = {key for key, value in keys.items() if value is not None} - {"dtype"}
+            if lost := sorted(stated - signature_of("forecast").options.keys()):
+                warn(f"Forecasts take no {listed(lost)}, so they are of {name} fitted without.")

@@ -1,6 +1,7 @@
 """Running a study. Each step is first built lazily, which checks it and computes nothing."""
 
 import glob
+import json
 import os
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import xarray as xr
 
 import gridrought as gd
 from gridrought.cube.progress import shows_progress
-from gridrought.errors import InputError, OptionError, choose, listed
+from gridrought.errors import InputError, OptionError, choose, listed, warn
 from gridrought.indices.fitting import fit_transform, saved_index
 from gridrought.indices.summary import describe_fits
 from gridrought.io.files import refuse_replacing
@@ -26,11 +27,11 @@ from gridrought.monitor.outcome import Update
 from gridrought.records.periods import read_period
 from gridrought.spatial.zones import zone_weights
 from gridrought.study import outputs
-from gridrought.study.inputs import StudyInputs
+from gridrought.study.inputs import StudyInputs, map_digests, map_files
 from gridrought.study.outputs import StudyIndex
 from gridrought.study.schema import Keys, Study, load_study
 
-_MERGE_SETTINGS, _MERGE_MAPS = "gridrought_study_merge", "gridrought_study_merge_maps"
+_MERGE_SETTINGS, _MAP_DIGESTS = "gridrought_study_merge", "gridrought_study_maps"
 _DOCUMENTS = {"map": "png", "report": "html"}
 _USE_OVERWRITE = "Run the study with overwrite in place of update, to make it anew."
 
@@ -80,6 +81,10 @@ def _differences(own: StudyIndex, store: xr.Dataset) -> list[str]:
     return sorted(differing)
 
 
+def _with_digests(result: xr.Dataset, keys: Keys) -> xr.Dataset:
+    return result.assign_attrs({_MAP_DIGESTS: json.dumps(map_digests(keys))})
+
+
 class Runner:
     """A study whose inputs are open. `say` is told of each step."""
 
@@ -95,6 +100,7 @@ class Runner:
         self.is_update, self.overwrite = update, overwrite or update
         self.indices = {name: StudyIndex.of(study, name) for name in study.sections["index"]}
         outputs.refuse_idle_sections(study)
+        outputs.warn_of_other_fits(study)
         with study.within("write"):
             ending = study.sections.get("write", {}).get("format", "nc")
             self.ending = choose("format", ending, ["nc", "zarr", "csv"])
@@ -115,13 +121,30 @@ class Runner:
             Target.of(self.done.outputs[name]).recover()
         return self.is_update and self.done.outputs[name].exists()
 
+    def _check_maps(self, name: str, store: xr.Dataset, section: Keys, keys: Keys) -> None:
+        """The stored fit holds for the maps that went into it. `keys` is `section`, opened."""
+        path = self.done.outputs[name]
+        if _MAP_DIGESTS in store.attrs:
+            before, now = json.loads(store.attrs[_MAP_DIGESTS]), map_digests(keys)
+            if other := [key for key in before | now if before.get(key) != now.get(key)]:
+                raise InputError(
+                    f"{path} was not made by this study's {listed(other)}. {_USE_OVERWRITE}"
+                )
+        elif edited := [f for f in map_files(section) if _changed_at(f) > _changed_at(path)]:
+            warn(  # an older store has no checksums
+                f"{path} keeps the maps that it was fitted with, and is older than "
+                f"{listed(edited)}. If a map has changed: {_USE_OVERWRITE}"
+            )
+
     def _follow_store(self, own: StudyIndex) -> None:
         """Keep the stored calibration. A study that now asks for another index is refused."""
-        with open_result(path := self.done.outputs[own.index.name]) as store:
+        name = own.index.name
+        with open_result(path := self.done.outputs[name]) as store:
             if differing := _differences(own, store):
                 raise InputError(
                     f"{path} was made with another {listed(differing)}. {_USE_OVERWRITE}"
                 )
+            self._check_maps(name, store, self.study.sections["index"][name], own.options)
             own.fit["calibration"] = store.attrs["calibration"]
 
     def _check_index(self, own: StudyIndex, data: xr.Dataset) -> None:
@@ -209,20 +232,18 @@ class Runner:
         return self._reopened(name)
 
     def _merge(self) -> xr.Dataset:
-        keys = self.inputs.merging
-        settings, maps = self.inputs.merge_settings, self.inputs.merge_maps
+        keys, settings = self.inputs.merging, self.inputs.merge_settings
         if self._is_stored("merged"):
             with open_result(self.done.outputs["merged"]) as store:
-                # An older store does not name its maps.
-                stored = store.attrs.get(_MERGE_SETTINGS), store.attrs.get(_MERGE_MAPS, maps)
-                if stored != (settings, maps):
+                if store.attrs.get(_MERGE_SETTINGS) != settings:
                     raise InputError(
                         f"The stored merge was not made by this [merge]. {_USE_OVERWRITE}"
                     )
+                self._check_maps("merged", store, self.study.sections["merge"], keys)
             return self._extend("merged", keys["products"], gauges=keys.get("gauges"))
         self.say(f"Merging {listed(keys['products'])}")
         merged = gd.merge_products(**keys, with_parameters=self.ending != "csv")
-        merged = merged.assign_attrs({_MERGE_SETTINGS: settings, _MERGE_MAPS: maps})
+        merged = _with_digests(merged, keys).assign_attrs({_MERGE_SETTINGS: settings})
         return self._store("merged", merged)
 
     def _read(self, data: xr.Dataset) -> None:
@@ -255,7 +276,8 @@ class Runner:
             else:
                 self.say(f"Computing {name.upper()}")
                 fitted = fit_transform(own.index, own.inputs, **own.fit)
-                fitted = fitted if self.ending == "csv" else with_recipe(fitted, own.inputs)
+                if self.ending != "csv":
+                    fitted = _with_digests(with_recipe(fitted, own.inputs), own.options)
                 series = [n for n, array in fitted.items() if "index" in array.attrs]
                 own.results["index"] = self._store(name, fitted, lambda result: result[series])
                 self.say("  " + describe_fits(own.results["index"]))

@@ -1,6 +1,9 @@
 """A study that is updated month by month ends as one that is run on all the data."""
 
+import os
+
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -34,6 +37,7 @@ model = "conditional"
 [report]
 issued = 2021-01-07
 """
+MERGE = STUDY.partition("[pet]")[0] + "[index.pnp]"
 
 
 def deliver(folder, months, text=STUDY, climate=CLIMATE):
@@ -117,6 +121,74 @@ def test_another_soil_or_other_zones_are_refused(tmp_path):
         study.write_text(text.replace(old, new))
         with pytest.raises(gd.InputError, match=message):
             gd.run_study(study, update=True)
+
+
+@pytest.mark.parametrize(
+    ("key", "store", "text"),
+    [
+        ("awc", "palmer", 'version = 1\n[sample]\nshape = [4, 6]\n[index.palmer]\nawc = "map.nc"'),
+        ("zones", "merged", MERGE.replace("method", 'zones = "map.nc"\nmethod', 1)),
+        ("elevation", "merged", MERGE.replace('method = "ssp"', 'elevation = "map.nc"')),
+    ],
+    ids=["awc", "zones", "elevation"],
+)
+def test_an_edit_inside_a_map_is_refused(tmp_path, key, store, text):
+    def draw(west):
+        values = np.tile([west, west, west, west, 120.0, 120.0], (4, 1))
+        units = {"units": "mm" if key == "awc" else "m"}
+        cells = xr.DataArray(values, {"lat": CLIMATE.lat, "lon": CLIMATE.lon}, attrs=units)
+        cells.rename("orog" if key == "elevation" else key).to_netcdf(tmp_path / "new.nc")
+        os.replace(tmp_path / "new.nc", tmp_path / "map.nc")
+
+    draw(100)
+    path = gd.run_study(study := deliver(tmp_path, 480, text)).outputs[store]
+    draw(100)
+    assert not gd.run_study(study, update=True).written
+    older = xr.load_dataset(path)
+    draw(200)
+    with pytest.raises(gd.InputError, match=f"not made by this study's {key}"):
+        gd.run_study(study, update=True)
+    del older.attrs["gridrought_study_maps"]
+    gd.write(older, path, overwrite=True)
+    os.utime(path, (0, 0))
+    with pytest.warns(gd.GridroughtWarning, match="is older than .*map.nc"):
+        gd.run_study(study, update=True)
+
+
+def test_an_edit_of_polygons_changes_their_checksum():
+    from shapely import box
+
+    from gridrought.study.inputs import map_digests
+
+    first, again, wider = (map_digests({"zones": {"a": box(0, 0, x, 1)}}) for x in (1, 1, 2))
+    assert first == again != wider
+
+
+def test_max_missing_of_an_index_reaches_the_reader(tmp_path):
+    days = pd.date_range("1991", "2020-12-31", name="time")
+    rain = pd.Series(np.random.default_rng(0).gamma(1, 3, len(days)), days, name="pr [mm]")
+    rain.drop(pd.Timestamp("2005-06-07")).to_csv(tmp_path / "rain.csv")
+    text = 'version = 1\n[read]\nfiles = "rain.csv"\n[index.spi]\nscale = 1\nmax_missing = 1\n'
+    (study := tmp_path / "study.toml").write_text(text)
+    assert xr.load_dataset(gd.run_study(study).outputs["spi"]).spi.count() == 360
+    study.write_text(text + "[index.pnp]")
+    with pytest.raises(gd.OptionError, match="State one here"):
+        gd.run_study(study, check=True)
+
+
+def test_an_option_that_forecasts_lack_is_told_of(tmp_path):
+    study = deliver(tmp_path, 480, SIMPLE.replace("[trend]\n[report]", 'pool = "lon"\n[forecast]'))
+    with pytest.warns(gd.GridroughtWarning, match="Forecasts take no pool"):
+        gd.run_study(study, check=True)
+
+
+def test_no_key_of_gis_is_ignored(tmp_path):
+    study = deliver(tmp_path, 480, SIMPLE.replace("[report]", "[gis]\nscale = 12"))
+    with pytest.raises(gd.OptionError, match="scale=12"):
+        gd.run_study(study, check=True)
+    study.write_text(SIMPLE.replace("[report]", '[gis]\npopulation = "wet.nc"'))
+    with pytest.warns(gd.GridroughtWarning, match="Add zones"):
+        gd.run_study(study, check=True)
 
 
 def test_triggers_and_files_for_gis(tmp_path):
