@@ -33,7 +33,7 @@ MAX_YEARS = 20_000  # a longer span is a mistyped date, and would fill the memor
 SHORTEST_MONTH = 27.5  # days between stamps
 _SHORTEST_BOUNDS = 26.5  # of a month: CDO ends them on the last day that it averaged
 _MOST_UNEVEN = 0.1  # of the gaps between composites, which a leap day may stretch
-_SPACING_DAYS = {"pentad": (3, 6), "week": (7, 7), "dekad": (8, 11)}
+_SPACING_DAYS = {"pentad": (3, 6), "week": (7, 9), "dekad": (8, 11)}
 
 
 def day_numbers(stamps: np.ndarray) -> tuple[np.ndarray, str]:
