@@ -33,6 +33,14 @@ class CalibrationError(InputError):
     """The calibration period is too short or not covered by the data."""
 
 
+class AbsentVariableError(InputError):
+    """The files hold nothing for the variables `names`."""
+
+    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.names = tuple(names)
+
+
 class OptionError(GridroughtError, ValueError):
     """An option has a value that is not allowed."""
 

@@ -7,13 +7,12 @@ from typing import Any
 import xarray as xr
 
 from gridrought.cube.tally import count
-from gridrought.errors import InputError, OptionError, advice
+from gridrought.errors import AbsentVariableError, InputError, OptionError, advice
 from gridrought.indices.definition import Index, make_index
 from gridrought.indices.fitting import fit_transform
 from gridrought.indices.pet import pet as compute_pet
 from gridrought.indices.pet_methods import METHODS
 from gridrought.io.files import Files, Needs, open_files
-from gridrought.io.products.sources import AbsentVariableError
 from gridrought.records.periods import PeriodLike
 from gridrought.signatures import signature_of
 
@@ -73,10 +72,8 @@ def open_inputs(
         return with_pet(open_files(files, freq=freq, **reading), pet, freq, calibration)
     try:
         return open_files(files, needs, freq=freq, **reading)
-    except InputError as error:
-        is_absent = isinstance(error, AbsentVariableError) and "pet" in error.names
-        is_absent |= str(error).startswith("No column is known as pet ")  # as tables say it
-        if not (uses_pet(needs) and is_absent):
+    except AbsentVariableError as error:
+        if not (uses_pet(needs) and "pet" in error.names):
             raise
         if pet_method not in METHODS:
             usual, simple = advice(pet="hargreaves"), advice(pet="thornthwaite")

@@ -11,7 +11,6 @@ from gridrought.cube.grid import Grid, grid_of
 from gridrought.cube.tally import gather, tallied, uncounted
 from gridrought.errors import CalibrationError, InputError, UnitsError, advice, choose, listed
 from gridrought.merging.network import GaugeReadings
-from gridrought.merging.spacing import source_days
 from gridrought.records.cleaning import Cleaner
 from gridrought.records.inputs import Data, pick
 from gridrought.records.missing import blank_codes, count_impossible
@@ -20,7 +19,7 @@ from gridrought.records.quality import PARTIAL, SUFFIX
 from gridrought.records.record import Record, read_record
 from gridrought.records.resample import steps_covered
 from gridrought.records.steps import Steps, steps_of_years
-from gridrought.records.timeaxis import read_time
+from gridrought.records.timeaxis import read_time, source_days
 from gridrought.records.variables import VARIABLES
 from gridrought.spatial.regrid import cell_size, regrid
 from gridrought.spatial.stations import at_stations

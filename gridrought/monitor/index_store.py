@@ -16,7 +16,6 @@ from gridrought.indices.definition import Index
 from gridrought.indices.fitting import saved_index
 from gridrought.indices.pipeline import read_inputs
 from gridrought.io.writing.conventions import plain_attribute
-from gridrought.merging.spacing import source_days
 from gridrought.monitor import recent
 from gridrought.monitor.cells import on_grid, on_stations, station_dim
 from gridrought.monitor.joining import load_if_small, steps_of
@@ -38,7 +37,7 @@ from gridrought.records.step_status import (
     step_status,
 )
 from gridrought.records.steps import Steps
-from gridrought.records.timeaxis import dated_dims, time_dim
+from gridrought.records.timeaxis import dated_dims, source_days, time_dim
 
 _CHOICES = ("freq", "calibration", "inputs", "scale", "pet_method")
 _WHOLE_RECORD = 10**9

@@ -18,7 +18,6 @@ from gridrought.merging.network import GaugeReadings
 from gridrought.merging.places import as_tiles, mean_of_present
 from gridrought.merging.products import Products
 from gridrought.merging.recent import RecentReadings
-from gridrought.merging.spacing import source_days
 from gridrought.monitor.joining import join_steps, labels_of, load_if_small, steps_of
 from gridrought.monitor.outcome import Outcome, Request, Update
 from gridrought.monitor.recipe import StoreRecipe
@@ -34,7 +33,7 @@ from gridrought.records.step_status import (
     preliminary_steps,
 )
 from gridrought.records.steps import Steps
-from gridrought.records.timeaxis import read_time
+from gridrought.records.timeaxis import read_time, source_days
 from gridrought.records.variables import VARIABLES
 
 _OF_THE_GAUGES = ("variables", "units")

@@ -422,3 +422,8 @@ def read_time(data: xr.DataArray) -> tuple[xr.DataArray, TimeAxis]:
     if last - first > MAX_YEARS:
         raise InputError(f"The dates run from {first} to {last}, over {MAX_YEARS} years: fix them.")
     return data, axis
+
+
+def source_days(array: xr.DataArray) -> float:
+    """The days between rows, as their reader found them before any summing. NaN if unknown."""
+    return float(np.fmin(array.attrs.get("source_step", np.nan), read_time(array)[1].spacing))

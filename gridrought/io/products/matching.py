@@ -4,13 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 from gridrought.cube.tally import count
-from gridrought.errors import InputError, advice, listed, suggestion
+from gridrought.errors import AbsentVariableError, InputError, advice, listed, suggestion
 from gridrought.io.products import era5
 from gridrought.io.products.catalog import CF
 from gridrought.io.products.header import Header, files_named
 from gridrought.io.products.recipes import Product, Recipe, description, find_input, stored
 from gridrought.io.products.series import Holders, conversion_of, spacing_of
-from gridrought.io.products.sources import AbsentVariableError
 from gridrought.records.variables import VARIABLES
 
 _OTHER_EVAPORATION = {"pet": "pet_open_water", "pet_open_water": "pet"}

@@ -42,14 +42,6 @@ _UNPACKING = threading.Lock()
 Paths = str | os.PathLike | Iterable[str | os.PathLike]
 
 
-class AbsentVariableError(InputError):
-    """The files hold nothing for the variables `names`."""
-
-    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
-        super().__init__(message)
-        self.names = tuple(names)
-
-
 @dataclass(frozen=True)
 class Source:
     """A file, a Zarr store, or a member of an archive. `stamp` changes when the file does."""

@@ -10,13 +10,14 @@ import dask.array as da
 import numpy as np
 
 from gridrought.cube.tally import uncounted
-from gridrought.errors import advice
+from gridrought.errors import UnitsError
 from gridrought.io.products.catalog import CF
 from gridrought.io.products.header import MONTH, Header
 from gridrought.io.products.matching import RecipeInputs
 from gridrought.io.products.series import ReadOptions, StoredSeries, UnsettledUnitsError
-from gridrought.records.cell_methods import amount_of_rate
-from gridrought.records.plausibility import LARGEST_STORM, WET_RATE, storm_size
+from gridrought.records.plausibility import (
+    doubt_of_monthly_rates,
+)
 from gridrought.records.timeaxis import is_made_by_xarray
 from gridrought.records.units import conversion
 
@@ -61,20 +62,8 @@ def doubt_of_rates(
         return None
     is_suspect = name == "pr" and _may_be_resampled(*found.inputs[0][0])
     months = _cells_of_a_block(series.values.data, 360 if is_suspect else 12).astype(np.float64)
-    if not len(months):
-        return None
     months *= 1 if series.is_converted else change.factor * 365 / 12
-    daily = float(np.median(np.nanmean(months, axis=1))) * 12 / 365
-    # Rates per second that were summed are still small numbers; those turned into mm are not.
-    is_rate_summed = daily / change.factor < 1 or change.factor < 2000
-    totals = amount_of_rate(change) if is_rate_summed else "mm"
-    marked = f"{found} is marked {units!r}, which makes {daily * 365:,.0f} mm a year in most cells"
-    question = (
-        f"If the values are the totals of months, pass {advice(units={name: totals})}; if the "
-        f"units are true, {advice(units={name: units})}."
-    )
-    if daily > WET_RATE:
-        raise UnsettledUnitsError(f"{marked}. {question}")
-    if np.mean(storm_size(months) > LARGEST_STORM) > 0.5:
-        return f"{marked}, with months that vary more than any climate's. {question}"
-    return None
+    try:
+        return doubt_of_monthly_rates(months, str(found), name, units, change)
+    except UnitsError as error:
+        raise UnsettledUnitsError(str(error)) from None

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 import xarray as xr
 
-from gridrought.errors import InputError, OptionError, advice, choose, listed
+from gridrought.errors import AbsentVariableError, InputError, OptionError, advice, choose, listed
 from gridrought.io.products.netcdf import open_with_xarray
 from gridrought.io.products.sources import find_sources, reading
 from gridrought.io.tables import WORKBOOK_SUFFIXES, is_table, visible_files
@@ -286,7 +286,7 @@ def _settle_variables(
     elif spare:
         message += f" If one is, name it, in the form {advice(variables={name: 'COLUMN'})}."
     if not held or isinstance(options.variables, Mapping):
-        raise InputError(message)
+        raise AbsentVariableError(message, absent)
     tell(1, message)
 
 
