@@ -39,12 +39,13 @@ def unlabelled_stacks(index: xr.DataArray) -> list[Hashable]:
 
 def may_be_negated(index: xr.DataArray) -> bool:
     """Whether all or part of one of our indices may have the other sign by now."""
-    is_changed = not index.encoding or _UNKNOWN_SIGN in index.attrs or is_stacked(index)
+    is_vouched_for = index.encoding.keys() - {"grid_mapping"}  # which `rio.write_crs` adds to any
+    is_changed = not is_vouched_for or _UNKNOWN_SIGN in index.attrs or is_stacked(index)
     return bool(index.ndim) and "index" in index.attrs and is_changed
 
 
 def with_doubts_kept(result: Result) -> Result:
-    """`result` ready for a file, which would else vouch for an EDDI that may have been negated."""
+    """`result` ready for a file, which would else vouch for an index that may have been negated."""
     if isinstance(result, xr.DataTree):
         return result.map_over_datasets(with_doubts_kept)  # type: ignore[return-value]
     if isinstance(result, xr.Dataset):
@@ -52,13 +53,17 @@ def with_doubts_kept(result: Result) -> Result:
         changed = {name: with_doubts_kept(result[name]).variable for name in unsure}
         return result.assign(changed) if unsure else result
     if isinstance(result, xr.DataArray) and _is_unsure(result):
-        warn(
-            f"{result.name!r} was high when dry, but may have been negated, so whatever reads the "
-            "file will ask for a scheme. If low is dry now, set attrs['scheme'] = 'mckee' first."
-        )
+        if result.attrs.get("scheme") == "eddi":
+            warn(
+                f"{result.name!r} was high when dry, but may have been negated, so whatever reads "
+                "the file will ask for a scheme. If low is dry now, set attrs['scheme'] = 'mckee' "
+                "first."
+            )
         return result.assign_attrs({_UNKNOWN_SIGN: "It went through arithmetic or a mask."})
     return result
 
 
 def _is_unsure(index: xr.DataArray) -> bool:
-    return str(index.attrs.get("scheme")) == "eddi" and may_be_negated(index)
+    """Of EDDI, and of an index that is negative where its variable, such as heat, is high."""
+    is_sign_read = str(index.attrs.get("scheme")) == "eddi" or str(index.attrs.get("dry")) == "high"
+    return is_sign_read and may_be_negated(index)

@@ -242,8 +242,8 @@ def _remap_array(
     place = min((array.dims.index(dim) for dim in grid.dims), default=len(others))
     moved = xr.Variable([*others, *target.dims], result, provenance(array) | attrs)
     _pass_on_sign(array, moved)
-    if crs := crs_name(xr.Dataset(coords=target.coords)):  # any encoding would vouch for the sign
-        (moved.attrs if may_be_negated(array) else moved.encoding)["grid_mapping"] = crs
+    if crs := crs_name(xr.Dataset(coords=target.coords)):
+        moved.encoding["grid_mapping"] = crs
     return moved.transpose(*others[:place], *target.dims, *others[place:])
 
 

@@ -102,3 +102,14 @@ def test_the_codes_of_classes_are_not_classed_again():
     classes = gd.classify(gd.spi(gd.sample(shape=(1, 2)).pr))
     with pytest.raises(gd.InputError, match="holds classes"):
         gd.classify(classes, scheme="usdm")
+
+
+def test_neither_a_crs_nor_a_file_vouches_for_a_negated_index(tmp_path):
+    data = gd.sample(shape=(2, 2))
+    negated = -gd.eddi(data.pet)
+    negated.encoding["grid_mapping"] = "spatial_ref"
+    with pytest.raises(gd.OptionError, match="may have negated"):
+        gd.classify(negated)
+    gd.write(-gd.standardize(data.tas, dry="high").rename("heat"), tmp_path / "heat.nc")
+    with pytest.raises(gd.InputError, match="may have negated"):
+        gd.compound_events(gd.spi(data.pr), xr.load_dataset(tmp_path / "heat.nc").heat)
