@@ -11,7 +11,7 @@ from scipy import sparse
 
 from gridrought.cube.grid import SameKind, find_lat_lon, grid_of
 from gridrought.cube.tally import uncounted
-from gridrought.errors import InputError, OptionError, listed
+from gridrought.errors import InputError, listed
 from gridrought.records.arrays import ratio_or_nan
 from gridrought.spatial.zones import (
     Raster,
@@ -187,8 +187,6 @@ def region_of(
     else:
         own = np.ones(cells.size)
     if zones is None:
-        if name_column is not None:
-            raise OptionError(f"name_column={name_column!r} names zones. Give those too.")
         return _without_zones(cells, own, population)
     zones = open_zones(zones, name_column)
     areas, sizes, labels = zone_weights(zones, cells)

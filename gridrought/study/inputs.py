@@ -137,12 +137,10 @@ class StudyInputs:
     ) -> xr.Dataset:
         """The variables that one index and its forecasts read."""
         study = self.study
-        ahead = study.sections.get("forecast", {}) | study.sections.get("backtest", {})
-        has_predictors = bool(ahead.keys() & {"predictors", "setup"})
-        if "pet" in study.sections and (uses_pet(index.inputs) or has_predictors):
+        if "pet" in study.sections and (uses_pet(index.inputs) or study.has_predictors):
             with study.within("pet"):
                 data = with_pet(data, study.keys("pet"), study.freq, calibration)
         with study.within(f"index.{index.name}"):
             if "pet" not in data and ("pet",) in index.inputs:
                 raise OptionError("The input has no PET. To compute it, add a [pet] section.")
-            return data if has_predictors else data[variables_used(index, data)]
+            return data if study.has_predictors else data[variables_used(index, data)]

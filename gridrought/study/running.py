@@ -15,6 +15,7 @@ import gridrought as gd
 from gridrought.cube.progress import shows_progress
 from gridrought.errors import InputError, OptionError, choose, listed, warn
 from gridrought.indices.fitting import fit_transform, saved_index
+from gridrought.indices.inputs import uses_pet
 from gridrought.indices.summary import describe_fits
 from gridrought.io.files import refuse_replacing
 from gridrought.io.results import open_result
@@ -25,6 +26,7 @@ from gridrought.io.writing.write import check_file, check_target, write_file
 from gridrought.monitor.index_store import with_recipe
 from gridrought.monitor.outcome import Update
 from gridrought.records.periods import read_period
+from gridrought.records.provenance import scales_of
 from gridrought.spatial.zones import zone_weights
 from gridrought.study import outputs
 from gridrought.study.inputs import StudyInputs, map_digests, map_files
@@ -63,12 +65,11 @@ def _changed_at(path: str | Path) -> int:
 
 def _differences(own: StudyIndex, store: xr.Dataset) -> list[str]:
     """The options in which a study's index is not the stored one."""
-    scales = store["scale"].values if "scale" in store.coords else store.attrs.get("scale")
     asked, fitted = (
         read_period("calibration", x.get("calibration")) for x in (own.fit, store.attrs)
     )
     stored: Keys = saved_index(store).options | {
-        "scale": scales,
+        "scale": scales_of(store) or None,
         "freq": store.attrs["freq"],
         "max_missing": store.attrs.get("max_missing", 0),
         "pool": store.attrs.get("pool"),
@@ -106,6 +107,9 @@ class Runner:
             self.ending = choose("format", ending, ["nc", "zarr", "csv"])
             if update and ending == "csv":
                 raise OptionError('A table cannot be updated. Use format = "nc" or "zarr".')
+        has_use_for_pet = any(uses_pet(own.index.inputs) for own in self.indices.values())
+        if "pet" in study.sections and not (has_use_for_pet or study.has_predictors):
+            warn("No index of the study uses PET, so its [pet] section has no effect.")
         self.inputs = StudyInputs(study)
         names = {"merged": ending} if self.inputs.merging else {}
         for name in self.indices:
@@ -197,9 +201,9 @@ class Runner:
         """In an update, as for `make`: so a run that was cut short is finished by the next."""
         if not self.is_update:
             return True
-        others = (
-            paths for section, paths in self.study.files.items() if section not in ("read", "merge")
-        )
+        # The stored index shows whether its own inputs have changed, but not whether others have.
+        seen_by_index = ("merge",) if self.study.has_predictors else ("read", "merge")
+        others = (paths for key, paths in self.study.files.items() if key not in seen_by_index)
         named = [file for paths in others for path in paths for file in (path, *glob.glob(path))]
         sources: list[str | Path] = [self.study.path, self.done.outputs[own.index.name], *named]
         return _changed_at(self.done.outputs[name]) <= max(map(_changed_at, sources))

@@ -62,6 +62,12 @@ class Study:
             raise OptionError(f"{self.path}: write.folder {folder} is a URL. Give a local folder.")
         return self.path.parent / os.path.expanduser(folder)
 
+    @property
+    def has_predictors(self) -> bool:
+        """Whether a forecast may read any variable, besides those of its index."""
+        sections = (self.sections.get(name, {}) for name in ("forecast", "backtest", "rain_needed"))
+        return any(keys.keys() & {"predictors", "setup"} for keys in sections)
+
     def keys(self, section: str, part: str | None = None) -> Keys:
         """As a function takes them, with any files of data opened."""
         keys = self.sections[section][part] if part else self.sections.get(section, {})

@@ -110,3 +110,8 @@ def test_ready_classes_are_counted_and_not_averaged(index):
         assert gd.drought_area(cdi.where(cdi != 0, -9)).in_drought == 0.5
     area = gd.drought_area(cdi)
     assert (area.in_drought, area.share.sel(drought_class="alert")) == (0.4, 0.2)
+
+
+def test_a_column_of_names_without_its_zones_is_refused():
+    with pytest.raises(gd.OptionError, match="names zones"):
+        gd.drought_area(gd.spi(gd.sample(shape=(2, 2)).pr), name_column="district")

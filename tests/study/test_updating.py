@@ -239,3 +239,16 @@ def test_advice_is_given_as_a_line_of_the_file(cli, tmp_path):
     CLIMATE.pr.drop_attrs(deep=False).rename("x").to_netcdf(tmp_path / "bare.nc")
     err = cli("run", study)[2]
     assert "`variables = {" in err and "--variable" not in err
+
+
+def test_a_revised_predictor_makes_the_forecast_again(tmp_path):
+    text = 'version = 1\n[read]\nfiles = "weather.nc"\n[index.spi]\n'
+    text += '[forecast]\nlead = 1\nmodel = "linear"\npredictors = ["tas"]'
+    run = gd.run_study(deliver(tmp_path, 480, text))
+    before = xr.load_dataset(run.outputs["spi_forecast"]).predicted
+    warmer = CLIMATE.copy(deep=True)
+    warmer.tas[-1] += 3
+    again = gd.run_study(deliver(tmp_path, 480, text, warmer), update=True)
+    assert again.written == ["spi_forecast"]
+    after = xr.load_dataset(run.outputs["spi_forecast"]).predicted
+    assert abs(after - before).max() > 0.01
