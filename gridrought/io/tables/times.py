@@ -1,5 +1,6 @@
 """When each value of a table was measured: from its row, its column's name, or both."""
 
+import datetime
 import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -105,12 +106,28 @@ class Times:
         if "dayofyear" in parts and not parts.keys() >= {"month", "day"} and self.start == 1:
             return from_day_of_year(year, parts["dayofyear"])
         if "month" not in parts and "week" in parts:
-            return from_day_of_year(year, 7 * parts["week"] - 6)
+            return _from_weeks(year, parts["week"])
         if self.counts_from_start:
             month = np.where(month <= 12, (month + self.start - 2) % 12 + 1, 0)
         ends_next_year = month == NEXT_JANUARY
         year = year + ((month < self.start) | ends_next_year) - self.is_named_for_end
         return from_parts(year, np.where(ends_next_year, 1, month), day)
+
+
+def _from_weeks(year: np.ndarray, week: np.ndarray) -> np.ndarray:
+    """Weeks count from 1 January, unless a 53rd in only a few of the years shows ISO's."""
+    years, weeks = np.broadcast_arrays(year, week)
+    long, whole = (np.unique(years[(weeks == last) & np.isfinite(years)]) for last in (53, 52))
+    if not 0 < len(long) < len(whole) / 2:
+        return from_day_of_year(year, 7 * week - 6)
+    if any(datetime.date(int(one), 12, 28).isocalendar().week != 53 for one in long):
+        raise InputError(
+            f"Only {listed(long.astype(int))} have a week 53, so the weeks are neither ISO's nor "
+            "counted from 1 January. Add a column with the first day of each."
+        )
+    fourth = from_day_of_year(year, np.full_like(year, 4)).astype("M8[D]")  # in ISO's first week
+    monday = np.busday_offset(fourth, 0, roll="backward", weekmask="Mon")
+    return (monday + (7 * (week - 1)).astype("m8[D]")).astype("M8[s]")
 
 
 class DatedRows(NamedTuple):

@@ -467,3 +467,16 @@ def test_the_users_own_codes_count(read, code, options, value):
 
 def test_a_misspelt_column_of_positions_is_named(read):
     assert "Latt" in read(table(rain=RAIN[:, 0]), columns={"lat": "Latt"})[1]
+
+
+def test_a_53rd_week_in_some_years_shows_whose_weeks_they_are(tmp_path):
+    """A millimetre a day. Counted from 1 January, December 2004 would have 36."""
+    mondays = pd.date_range("2001-01-01", "2012-12-30", freq="W-MON")
+    table = mondays.isocalendar()[["year", "week"]].assign(rain=7.0)
+    table.to_csv(path := tmp_path / "weeks.csv", index=False)
+    with pytest.warns(gd.GridroughtWarning, match="2012-12"):
+        rain = gd.read_gauges(path, units={"pr": "mm"}).pr.squeeze()[:-1]
+    np.testing.assert_allclose(rain, rain.time.dt.days_in_month, rtol=1e-6)
+    table.assign(year=table.year + 1).to_csv(path, index=False)
+    with pytest.raises(gd.InputError, match="Only 2005, 2010 have a week 53"):
+        gd.read_gauges(path)
