@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from gridrought.errors import InputError
 from gridrought.io.tables.cells import Table
 from gridrought.io.tables.dates import looks_like_date, parse_dates
 from gridrought.io.tables.names import folded, month_number, words
@@ -101,9 +102,23 @@ def find_spread(table: Table, columns: list[str], parts: dict[str, np.ndarray]) 
             or (role == "day" and _are_days(table, group, parts))
             if size > 6 or template.lower().startswith((role[:3], "dec"))
         }
+        if groups and size == 53:
+            _refuse_iso_weeks(table, next(iter(groups.values())))
         if groups and (role != "day" or any(_are_days(table, g, parts) for g in groups.values())):
             return Spread(role, groups)
     return Spread()
+
+
+def _refuse_iso_weeks(table: Table, weeks: dict[str, float]) -> None:
+    """Weeks in columns count from 1 January, which gives every year a 53rd or none."""
+    *_, whole, long = (
+        np.sum(table.plain_numbers(c) >= 0) for c in sorted(weeks, key=weeks.__getitem__)
+    )
+    if 0 < long < whole / 2:
+        raise InputError(
+            f"Only some years of {table.name} have a week 53, as with ISO's weeks. Give a row for "
+            "each week, with its year and number or its first day."
+        )
 
 
 def is_monthly(dates: np.ndarray) -> bool:

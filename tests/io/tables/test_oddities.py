@@ -477,6 +477,9 @@ def test_a_53rd_week_in_some_years_shows_whose_weeks_they_are(tmp_path):
     with pytest.warns(gd.GridroughtWarning, match="2012-12"):
         rain = gd.read_gauges(path, units={"pr": "mm"}).pr.squeeze()[:-1]
     np.testing.assert_allclose(rain, rain.time.dt.days_in_month, rtol=1e-6)
+    table.pivot(index="year", columns="week", values="rain").add_prefix("w").to_csv(path)
+    with pytest.raises(gd.InputError, match="Give a row for each week"):
+        gd.read_gauges(path)
     table.assign(year=table.year + 1).to_csv(path, index=False)
     with pytest.raises(gd.InputError, match="Only 2005, 2010 have a week 53"):
         gd.read_gauges(path)
