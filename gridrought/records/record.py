@@ -20,6 +20,7 @@ from gridrought.records.missing import codes_of, possible_levels
 from gridrought.records.options import check_count
 from gridrought.records.plausibility import UnitsCheck
 from gridrought.records.quality import without_flagged
+from gridrought.records.raw_era5 import check_raw_era5
 from gridrought.records.resample import aggregate, source_intervals
 from gridrought.records.steps import STEPS_PER_YEAR, Steps
 from gridrought.records.timeaxis import TimeAxis, is_made_by_xarray, may_stamp_a_month, read_time
@@ -28,7 +29,6 @@ from gridrought.records.variables import UNLIMITED, VARIABLES, Variable
 
 TRACE = 0.05  # mm in a step: half of what a gauge can read
 _DAYS_OF = {"day": 1, "month": 30}
-_ERA5_NAMES = {"tp", "pev", "total precipitation", "potential evaporation"}
 
 
 @dataclass(frozen=True)
@@ -86,19 +86,6 @@ class Record:
             raise InputError(
                 f"The data has a dimension {taken.pop()!r}, which the result needs. Rename it."
             )
-
-
-def _refuse_raw_era5(data: xr.DataArray, axis: TimeAxis) -> None:
-    names = {
-        str(name).lower().replace("_", " ") for name in (data.name, data.attrs.get("long_name"))
-    }
-    is_era5 = names & _ERA5_NAMES or "GRIB_paramId" in data.attrs
-    if is_era5 and data.attrs.get("units") == "m" and axis.freq != "day":
-        raise UnitsError(
-            f"{data.name!r} looks like ERA5, whose 'm' means per day in monthly files and per hour "
-            "or since midnight in hourly ones. Read it with gd.open_product, or state the true "
-            "units, for example attrs['units'] = 'm/day'."
-        )
 
 
 def refuse_contradicted_units(data: xr.DataArray, name: str, step_days: float) -> None:
@@ -195,7 +182,7 @@ def _as_quantity(data: xr.DataArray, axis: TimeAxis, name: str, scale_free: bool
         return _Meaning(variable, Conversion(), None, is_quantity=name == "pr")
     units = conversion(stated, name)
     if variable.is_total:
-        _refuse_raw_era5(data, axis)
+        check_raw_era5(data, axis)
     times = axis.spacing / _DAYS_OF.get("day" if is_in_doubt else units.basis, np.inf)
     if not scale_free:
         refuse_contradicted_units(data, name, axis.spacing)

@@ -10,7 +10,8 @@ from gridrought.errors import UnitsError, advice
 from gridrought.io.products.header import MONTH, Header, StoredVariable
 from gridrought.io.products.recipes import Fault, Product
 from gridrought.records.missing import CODES, OWN_CODES
-from gridrought.records.periods import Period, read_period
+from gridrought.records.periods import read_period
+from gridrought.records.raw_era5 import FAULT_NOTICE, FAULTY_MONTHS
 from gridrought.records.timeaxis import SHORTEST_MONTH, usual_spacing
 
 MATCH = (
@@ -26,11 +27,7 @@ ACCUMULATED_NAMES = set("|".join(ACCUMULATED.values()).split("|"))
 # Actual evaporation and latent heat, which ECMWF counts downward as it does pev.
 ACTUAL_EVAPORATION = {"e", "es", "evabs", "evaow", "evatc", "evavt", "mer", "ie", "avg_ie"}
 ACTUAL_EVAPORATION |= {"evaporation", "total_evaporation", "slhf", "mslhf", "avg_slhtf"}
-LAND_FAULT = Fault(
-    Period((2022, 9), (2024, 2)),
-    "ECMWF reports that ERA5-Land's monthly means of accumulated variables are wrong from "
-    "September 2022 to February 2024, at about half their value",
-)
+LAND_FAULT = Fault(FAULTY_MONTHS, FAULT_NOTICE)
 _LEVELS = {"level", "pressure_level", "isobaricInhPa", "plev"}
 _HOURS, _MONTHS = ("oper", "enda"), ("moda", "edmo")
 _OTHER_TOTALS = {"ro", "sro", "ssro", "sf", "e", "es", "smlt", "cp", "lsp"}

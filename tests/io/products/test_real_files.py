@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import warnings
 import zipfile
 
 import netCDF4
@@ -152,3 +153,12 @@ held.load(), xr.open_dataset(path)
     path = data_dir / "stations/canada/ahccd_1950-2013.nc"
     done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_faulty_months_of_era5_land_are_told_without_the_reader(data_dir):
+    (path,) = (data_dir / "era5_land/sierra_leone").glob("*.nc")
+    tp = xr.load_dataset(path).tp[:, 15, 15].assign_attrs(units="m/day")
+    with pytest.warns(gd.GridroughtWarning, match="September 2022 to February 2024"):
+        gd.spi(tp)
+    with warnings.catch_warnings(action="error", category=gd.GridroughtWarning):
+        gd.spi(tp.sel(valid_time=slice("2021")))
