@@ -103,6 +103,8 @@ class ModelRuns:
                 f"origin. Add the run that starts in {wanted}, or set origin to the month before "
                 "a run. The observations must reach that month."
             )
+        if lacking := [source for source, leads in self.leads.items() if 1 not in leads]:
+            count(1, f"There is no lead 1 in {listed(lacking)}, which holds most of a run's skill.")
         late = [source for source in self.leads if origin + 1 not in self.starts.get(source, ())]
         count(
             len(late),

@@ -256,7 +256,7 @@ def _is_triggered(
         theirs, ours = triggers.attrs.get(name), outlook.attrs.get(name)
         if None not in (theirs, ours) and theirs != ours:
             raise InputError(
-                f"The triggers are for {name} {theirs}, and the forecast has {ours}. Use one."
+                f"The triggers are for {name} {theirs!r}, and the forecast has {ours!r}. Use one."
             )
     extent = _extent(outlook["drought_probability"])
     if triggers.attrs.get("extent", extent) != extent:

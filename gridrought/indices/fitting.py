@@ -21,6 +21,7 @@ from gridrought.records.periods import PeriodLike, check_calibration
 from gridrought.records.provenance import LOOKS_AHEAD, provenance
 from gridrought.records.record import Record
 from gridrought.records.signs import vouch_for_sign
+from gridrought.records.step_status import preliminary_mark
 
 FORMAT_VERSION = 1
 _VERSION_ATTR = "gridrought_parameters_version"
@@ -139,6 +140,9 @@ def fit_transform(
     if max(pipeline.scales) > series.longest_run:
         raise InputError(_no_window(series, max(pipeline.scales)))
     outputs = pipeline.index_outputs(series.dim) if with_index else {}
+    # A store with parameters has a status for each step, which its updates keep true.
+    if not with_parameters and (mark := preliminary_mark(series.arrays.values())):
+        outputs = {name: replace(own, attrs={**own.attrs, **mark}) for name, own in outputs.items()}
     if pool is None:
         if with_parameters:
             outputs |= pipeline.parameter_outputs() | pipeline.normal_outputs()

@@ -146,6 +146,8 @@ def open_option(option: Option, path: str) -> Any:
         return read_covariates(path)
     if option.name == "elevation":
         return gd.open_product(path, variables=["orog"])["orog"]
+    if is_table(path) and option.name in ("outlook", "backtest", "trigger"):
+        raise InputError(f"{path} is only a table of the {option.name}. Write it to .nc or .zarr.")
     if is_table(path):
         opened = open_files(path)
     else:

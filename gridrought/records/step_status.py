@@ -45,6 +45,12 @@ def preliminary_steps(arrays: Iterable[xr.DataArray], steps: Steps) -> np.ndarra
     return marked
 
 
+def preliminary_mark(arrays: Iterable[xr.DataArray]) -> dict[str, str]:
+    """The attribute `preliminary_from` of what is made from `arrays`, if any has it."""
+    firsts = [str(first) for array in arrays if (first := array.attrs.get("preliminary_from"))]
+    return {"preliminary_from": min(firsts)} if firsts else {}
+
+
 def incomplete_steps(arrays: Iterable[xr.DataArray], steps: Steps) -> np.ndarray:
     """Which of `steps` hold one that an input's attribute `incomplete_steps` lists."""
     days = [int(day) for array in arrays for day in array.attrs.get(INCOMPLETE_STEPS, "").split()]

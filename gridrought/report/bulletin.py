@@ -192,6 +192,8 @@ def report(
         check_target(name, overwrite)
     page = Page.of(language, title, logo, issued, text, template, borders)
     check_outlook_options(outlook_options or {})
+    if misplaced := options.keys() & {"ensemble", "predictors"}:
+        raise OptionError(f"Give {listed(sorted(misplaced))} among the outlook_options.")
     of_forecast = {"lead": plain(lead), "model": model, **(outlook_options or {})}
     options |= {} if calibration is None else {"calibration": calibration}
 

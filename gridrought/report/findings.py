@@ -56,9 +56,10 @@ class Findings:
         subject, step = self.subject, self.subject.steps[[self.row]]
         stored = subject.fitted.get(STATUS)
         bits = 0 if stored is None else int(np.nan_to_num(stored[self.row].values).max())
-        if subject.inputs is not None and preliminary_steps(subject.inputs.values(), step)[0]:
+        inputs = [] if subject.inputs is None else subject.inputs.values()
+        if preliminary_steps([subject.fitted[subject.variable], *inputs], step)[0]:
             bits |= PRELIMINARY
-        if subject.inputs is not None and incomplete_steps(subject.inputs.values(), step)[0]:
+        if incomplete_steps(inputs, step)[0]:
             bits |= INCOMPLETE
         names = {PRELIMINARY: "preliminary", INCOMPLETE: "incomplete"}
         return [name for bit, name in names.items() if bits & bit]

@@ -153,7 +153,10 @@ def _by_lead(result: xr.Dataset, subject: Subject, what: str) -> xr.Dataset:
     """A result at the leading scale, with a `lead` dimension. One of another index is refused."""
     (function, parts), scale, freq = _RESULTS[what], subject.scales[0], subject.steps.freq
     if not isinstance(result, xr.Dataset) or not parts <= result.variables.keys():
-        raise InputError(f"The {what} is not a result of gd.{function}. Give one, whole.")
+        raise InputError(
+            f"The {what} is not a result of gd.{function}. Give a whole one, as a Dataset: "
+            "xr.load_dataset opens a saved one."
+        )
     if (
         result.attrs.get("index") != subject.attrs["index"]
         or result.attrs.get("freq", freq) != freq
@@ -402,6 +405,9 @@ def outlook_of(history: History, state: State, asked: OutlookRequest) -> ShownOu
         leads.append(Lead(count, ahead.label(n), known, field, region.mean(field), skill, states))
     if all(np.isnan(lead.chance[0]) for lead in leads):
         return None
+    lacking = region.share(np.isnan(leads[0].field) & ~np.isnan(state.classes))[0]
+    if asked.forecast is not None and lacking > 0.01:
+        warn(f"The outlook has no chance for {lacking:.0%} of the region. Means are of the rest.")
     if trigger is not None and not any(any(lead.trigger) for lead in leads):
         warn("The bulletin goes without its trigger, which has no threshold for this time of year.")
     needed = _rain_needed(subject, row, state, options, counts[0])

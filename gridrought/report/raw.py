@@ -84,7 +84,7 @@ def with_inputs(subject: Subject, data: xr.Dataset, space: Workspace) -> Subject
     store = subject.fitted
     if "options" not in store.attrs:
         raise InputError(
-            "The index comes without its parameters, so its outlook cannot be made alike. "
+            "The index comes without its parameters, so the data cannot be read as it was. "
             "Pass the raw data as the source, or a store that an index's command wrote."
         )
     options = saved_index(store).options | {"max_missing": store.attrs.get("max_missing", 0)}

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ import xarray as xr
 
 import gridrought as gd
 from gridrought.cube.progress import shows_progress
-from gridrought.errors import InputError, OptionError, choose, listed, warn
+from gridrought.errors import GridroughtWarning, InputError, OptionError, choose, listed, warn
 from gridrought.indices.fitting import fit_transform, saved_index
 from gridrought.indices.inputs import uses_pet
 from gridrought.indices.summary import describe_fits
@@ -157,7 +158,9 @@ class Runner:
             if self._is_stored(name):
                 self._follow_store(own)
         own.inputs = self.inputs.of_index(own.index, own.fit.get("calibration"), data)
-        with study.within(f"index.{name}"):
+        with study.within(f"index.{name}"), warnings.catch_warnings():
+            if self._is_stored(name):  # its fit has had its warnings
+                warnings.simplefilter("ignore", GridroughtWarning)
             own.results["index"] = fit_transform(own.index, own.inputs, **own.fit)
         for kind in outputs.analyses(study, name):
             with study.within("events" if kind == "stats" else kind):

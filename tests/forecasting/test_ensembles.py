@@ -258,6 +258,8 @@ def test_runs_that_do_not_fit(world):
         gd.forecast(before(pr), ensemble=runs[-1:])
     with pytest.raises(gd.InputError, match="No run of the ensemble reaches the months after"):
         gd.forecast(pr, ensemble=runs[:-6])
+    with pytest.warns(gd.GridroughtWarning, match="no lead 1"):
+        gd.forecast(before(pr), scale=3, ensemble=runs.isel(lead=slice(1, None)))
     with pytest.raises(gd.InputError, match="Two models of the ensemble are called m"):
         gd.forecast(pr, ensemble=dict.fromkeys("ab", runs.expand_dims(model=["m"])))
     with pytest.raises(gd.InputError, match="far from the data"):

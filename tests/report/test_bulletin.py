@@ -607,3 +607,15 @@ def test_a_stale_predictor_of_the_outlook_is_told(report, rain):
     with pytest.warns(gd.GridroughtWarning, match="'nino' ends before 2020-12") as told:
         report(rain, model="ridge", outlook_options={"predictors": {"nino": nino}})
     assert " ".join(str(one.message) for one in told).count("taken as missing: 3.") == 1
+
+
+def test_an_index_of_preliminary_rain_is_preliminary(report, rain):
+    spi = gd.spi(rain.assign_attrs(preliminary_from="2020-12"), scale=3)
+    assert "is preliminary" in report(spi, lead=None).text["summary"]
+    assert "is preliminary" not in report(spi, lead=None, time="2020-11").text["summary"]
+
+
+def test_an_outlook_of_part_of_the_region_is_told(report, rain):
+    outlook = gd.forecast(rain, scale=3, model="conditional")
+    with pytest.warns(gd.GridroughtWarning, match="no chance for 50% of the region"):
+        report(rain, outlook=outlook.where(outlook.lon == outlook.lon[0]), model="auto")
