@@ -125,6 +125,8 @@ def _paired(driver: Record, response: Record) -> dict[str, xr.DataArray]:
     if "scale" in y.dims:
         y = y.rename(scale="response_scale")
         x = x.expand_dims(response_scale=y["response_scale"].values)
+    if "scale" in x.dims and not set(_cell_dims(response)) & set(y.dims) <= set(x.dims):
+        y = y.expand_dims(scale=x["scale"].values)  # the bridge broadcasts only one way
     return {"driver": x, "response": y}
 
 

@@ -75,14 +75,15 @@ class _EventFit:
 
     def __init__(self, definition: Runs, series: Series, copula: str) -> None:
         totals, self.table = definition.events(series)
-        if (is_seasonal := totals["share_of_year"] < 1).any():
+        if (is_seasonal := (totals["share_of_year"] < 1) & ~totals["is_sparse"]).any():
             _end_with_seasons(definition, series, self.table, is_seasonal)
             count(is_seasonal.sum(), _SEASONAL)
         in_season = np.ceil(totals["share_of_year"] * definition.steps_per_year - 0.5)
         self.longest = np.where(is_seasonal, in_season, np.inf).reshape(-1, 1)
         fields = self.table.reshape(-1, *self.table.shape[2:]).astype(np.float64)
         field = dict(zip(runs.FIELDS, np.moveaxis(fields, -1, 0), strict=True))
-        self.timing = field["start"], field["cut_start"] > 0, field["cut_end"] > 0
+        is_sparse = totals["is_sparse"].reshape(-1, 1)  # where no event's start can be known
+        self.timing = field["start"], (field["cut_start"] > 0) | is_sparse, field["cut_end"] > 0
         has_volume = definition.weights is not None
         self.sizes = field["duration"], field["volume" if has_volume else "severity"]
         self.duration = Margin.fit(self.sizes[0], *self.timing, is_whole=True)
@@ -94,6 +95,7 @@ class _EventFit:
         self.interval = years / np.where(self.duration.n > 0, self.duration.n, np.nan)
         self.status = first_status(
             (Status.NO_DATA, years == 0),
+            (Status.FIT_FAILED, is_sparse),
             (Status.TOO_FEW_VALUES, self.duration.n < FEWEST_EVENTS),
             (Status.FIT_FAILED, np.isnan(self.duration.scale + self.severity.scale)),
             counted=_UNFITTED,

@@ -126,11 +126,13 @@ class Runs:
     def _totals(self, series: Series) -> Tiles:
         """TOTALS, the calendar `years` behind them, and each cell's `share_of_year` with values.
 
-        Cells too gappy for an event are counted.
+        A cell `is_sparse` if most of its readings stand alone among short steps, as a well's do
+        among days. Those cells are counted, and others that are too gappy for an event.
         """
         total, size = self._find(series, 0)[0], len(series.source)
         total["years"] = total["assessed"] / self.steps_per_year
         total["share_of_year"] = np.ones_like(total["years"])
+        total["is_sparse"] = np.zeros(total["years"].shape, bool)
         # Only with a gap in about every year can a season be left out.
         is_gappy = (total["assessed"] > 0) & (
             size - total["assessed"] > size / self.steps_per_year - 2
@@ -140,7 +142,15 @@ class Runs:
         is_known = series.known(is_gappy)
         total["share_of_year"][is_gappy] = held_seasons(is_known, self.season).mean(axis=1)
         total["years"] /= total["share_of_year"]
-        if (has_none := total["count"][is_gappy] == 0).any():
+        pairs = np.count_nonzero(is_known[:, 1:] & is_known[:, :-1], axis=1)
+        is_sparse = (pairs < is_known.sum(axis=1) / 2) & (self.steps_per_year > 12)
+        total["is_sparse"][is_gappy] = is_sparse
+        count(
+            is_sparse.sum(),
+            "Series in which most readings stand alone, so that gaps cut their events: {n}. "
+            f"Average them to longer steps, as a reader does with {advice(freq='month')}.",
+        )
+        if (has_none := (total["count"][is_gappy] == 0) & ~is_sparse).any():
             last_gap = np.where(is_known[has_none], -1, np.arange(size))
             longest = (np.arange(size) - np.maximum.accumulate(last_gap, axis=1)).max(axis=1)
             count(

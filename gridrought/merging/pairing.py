@@ -64,6 +64,12 @@ def _sampled(
     grid = grid_of(record.array)
     cells = cells_of(grid, points)
     inside = cells >= 0
+    if not inside.any() and grid.kind == "points":
+        raise InputError(
+            f"Product {name!r} is a set of stations, which pair with gauges by name, and they "
+            "share none. If its points are those of a grid, make it one, with "
+            ".set_index(station=['lat', 'lon']).unstack('station')."
+        )
     if not inside.any():
         raise InputError(
             f"No gauge lies on product {name!r}: the gauges span {points.extent()}, and the "

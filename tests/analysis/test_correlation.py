@@ -93,3 +93,13 @@ def test_a_lone_station_faces_any_other_cells():
     for pair in [(rain, wells), (wells, rain), (rain, wells[:, :1])]:
         found = gd.cross_correlation(*pair, max_lag=0).best_correlation
         assert_allclose(found, wanted.sel(station=found.station), 1e-4)
+
+
+@pytest.mark.parametrize("columns", [[0], [0, 1]])
+def test_one_station_at_several_scales_drives_others(columns):
+    data = gd.sample(shape=(1, 2)).isel(lat=0, drop=True).rename(lon="station")
+    driver = gd.spi(data.pr.isel(station=[0]), scale=[3, 12])
+    response = gd.ssi(data.sm.isel(station=columns))
+    together = gd.cross_correlation(driver, response).best_correlation
+    alone = gd.cross_correlation(driver.sel(scale=12), response).best_correlation
+    np.testing.assert_allclose(together.sel(scale=12), alone, atol=1e-6)

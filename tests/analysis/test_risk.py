@@ -157,3 +157,13 @@ def test_the_events_of_several_indices_are_one_table():
 def test_a_table_of_events_has_no_use_for_periods():
     with pytest.raises(gd.OptionError, match="Drop periods and lengths"):
         gd.return_periods(dated(persistent(0.8, 480)), threshold=-1, events=True, periods=20)
+
+
+def test_spot_readings_among_days_have_no_return_periods():
+    days = pd.date_range("1981", "2010-12-31")
+    rng = np.random.default_rng(0)
+    head = xr.DataArray(rng.normal(size=len(days)), {"time": days})
+    read = head.where(days.day.isin([14, 15, 28]) | (rng.random(len(days)) < 0.02))
+    with pytest.warns(gd.GridroughtWarning, match="stand alone.*freq='month'"):
+        risk = gd.return_periods(read, threshold=-0.5, min_duration=1)
+    assert risk.status == Status.FIT_FAILED and risk.duration.isnull().all()
