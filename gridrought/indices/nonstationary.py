@@ -94,6 +94,9 @@ class NSPI(NormalScore):
         """Coefficients are stored by position, so newer covariates take the order of the fit."""
         if self.covariates and options.get("covariates") is not None:
             newer = monthly_covariates(options["covariates"])
+            if len(newer) == len(self.covariates) == 1 and newer.keys() != self.covariates.keys():
+                warn(f"The covariate {listed(newer)} is taken for {listed(self.covariates)}.")
+                newer = dict(zip(self.covariates, newer.values(), strict=True))
             parts = {part for model in (*self.mean, *self.spread) for part in model.split("+")}
             used = [name for name in self.covariates if parts & {name, "covariates"}]
             if not newer.keys() >= set(used):

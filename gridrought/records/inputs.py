@@ -12,7 +12,7 @@ import xarray as xr
 
 from gridrought.cube.tally import count, tallied
 from gridrought.docstrings import with_shared_options
-from gridrought.errors import InputError, OptionError, listed
+from gridrought.errors import InputError, listed, warn
 from gridrought.records.quality import flag_names
 from gridrought.records.timeaxis import dated_dims, time_dim, within_bounds
 from gridrought.records.variables import FOR_ANY_VARIABLE, FOR_PET
@@ -244,9 +244,7 @@ def public(
             except TypeError as error:
                 raise TypeError(f"{function.__name__}() {error}") from None
             if given.get("name_column") is not None and given.get("zones") is None:
-                raise OptionError(
-                    f"name_column={given['name_column']!r} names zones. Give those too."
-                )
+                warn("name_column has no effect without zones.")
             with tallied():
                 return call(given)
 

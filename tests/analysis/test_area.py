@@ -112,6 +112,6 @@ def test_ready_classes_are_counted_and_not_averaged(index):
     assert (area.in_drought, area.share.sel(drought_class="alert")) == (0.4, 0.2)
 
 
-def test_a_column_of_names_without_its_zones_is_refused():
-    with pytest.raises(gd.OptionError, match="names zones"):
+def test_a_column_of_names_without_its_zones_is_told():
+    with pytest.warns(gd.GridroughtWarning, match="no effect without zones"):
         gd.drought_area(gd.spi(gd.sample(shape=(2, 2)).pr), name_column="district")

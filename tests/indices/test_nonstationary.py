@@ -218,3 +218,7 @@ def test_newer_covariates_are_matched_by_name():
     np.testing.assert_array_equal(found, gd.nspi(pr, covariates=table))
     with pytest.raises(gd.InputError, match="enso, nao, and these are enso, amo"):
         gd.transform(pr, params, covariates=table.rename(columns={"nao": "amo"}))
+    lone = gd.fit(pr, index="nspi", covariates=table[["enso"]])
+    with pytest.warns(gd.GridroughtWarning, match="nino is taken for enso"):
+        renamed = gd.transform(pr, lone, covariates=table.enso.rename("nino"))
+    np.testing.assert_array_equal(renamed, gd.transform(pr, lone))

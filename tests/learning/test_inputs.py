@@ -295,7 +295,8 @@ def test_stations_are_told_if_left_out_and_not_if_they_share_a_cell(data):
         gd.decision_rules(unnamed, unnamed[:, ::-1] < 30)
 
 
-@pytest.mark.parametrize("option", [{"method": "mrmr"}, {"tune": "no"}])
-def test_an_option_that_would_do_nothing_is_refused(table, option):
-    with pytest.raises(gd.OptionError, match=next(iter(option))):
-        tree(table, "dry", **option)
+def test_an_option_that_would_not_do_as_it_says_is_told(table):
+    with pytest.raises(gd.OptionError, match="tune"):
+        tree(table, "dry", tune="no")
+    with pytest.warns(gd.GridroughtWarning, match="no effect without k"):
+        tree(table, "dry", method="mrmr")

@@ -242,7 +242,6 @@ def test_a_month_that_never_rains_is_still_mapped(data):
         (lambda d: gd.integrated_index(d.isel(time=slice(96))), "7 years of data"),
         (lambda d: gd.integrated_index(d, zones="pixel", split="station"), "split='time'"),
         (lambda d: gd.integrated_index(d, model="svm"), "Did you mean 'svr'"),
-        (lambda d: gd.integrated_index(d, d, merge="blend"), "nothing to merge"),
         (lambda d: gd.integrated_index(d, standardize="no"), "standardize='no'"),
         (lambda d: gd.integrated_index({"a": d, "b": d}, d), "against gauges"),
         (
@@ -285,3 +284,9 @@ def test_variables_may_be_chunked_differently(data):
     mixed = xr.Dataset({"pr": data.pr.chunk(time=100), "pet": data.pet.chunk(time=-1)})
     found, wanted = (gd.integrated_index(x, **QUICK).index for x in (mixed, mixed.compute()))
     np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def test_a_merge_of_nothing_is_told():
+    place = gd.sample(shape=(2, 2))
+    with pytest.warns(gd.GridroughtWarning, match="no effect without gauges"):
+        gd.integrated_index(place, place, merge="blend", method="all", max_rows=100)

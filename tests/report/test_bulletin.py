@@ -426,7 +426,6 @@ def test_sierra_leone_in_march_2025(cli, data_dir, tmp_path):
         ("--table places.csv", "a row for each district"),
         ("--table places.nc", "must end in one of"),
         ("--data rain.nc", "the source is raw"),
-        ("--name-column district", "names zones"),
         ("--template old.html -o old.html --overwrite", "is an input as well"),
     ],
 )

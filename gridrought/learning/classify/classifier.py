@@ -15,7 +15,7 @@ from gridrought.cube.budget import require
 from gridrought.cube.progress import shows_progress
 from gridrought.cube.tally import count
 from gridrought.display import Part
-from gridrought.errors import InputError, OptionError, choose
+from gridrought.errors import InputError, OptionError, choose, warn
 from gridrought.learning.classify.holdout import hold_out
 from gridrought.learning.classify.model import ClassModel
 from gridrought.learning.classify.scores import confusion_counts, overall_scores
@@ -224,9 +224,9 @@ def train_classifier(
         _listed("balance", balance, BALANCES),
         _listed("reduce", reduce, REDUCTIONS),
     ]
-    choose("tune", tune, [True, False])
+    choose("tune", tune, [True, False, None])
     if choose("method", method, SELECTORS) != "rfe" and k is None:
-        raise OptionError(f"method={method!r} selects features. Add how many to keep, as in k=5.")
+        warn(f"method={method!r} has no effect without k, the number of features to keep.")
     samples = read_samples(
         x,
         y,

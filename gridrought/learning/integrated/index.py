@@ -9,7 +9,7 @@ import xarray as xr
 
 from gridrought.cube.progress import shows_progress
 from gridrought.cube.tally import count, uncounted
-from gridrought.errors import OptionError, choose
+from gridrought.errors import OptionError, choose, warn
 from gridrought.learning.integrated.model import IntegratedIndex
 from gridrought.learning.integrated.panel import calibration_noted
 from gridrought.learning.integrated.report import compare, composites
@@ -112,7 +112,7 @@ def integrated_index(
         raise OptionError("A held-out pixel would have no model. Use split='time' or other zones.")
     sources = Sources.of(data, target, gauges, max_missing)
     if merge != "smm" and not sources.products:
-        raise OptionError(f"merge={merge!r} has nothing to merge. Add gauges=, or more products.")
+        warn(f"merge={merge!r} has no effect without gauges, or more products.")
     training = prepare(
         sources,
         zones=zones,
