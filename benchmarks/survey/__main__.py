@@ -26,9 +26,9 @@ GRIDS |= {"regional_spi", "evaluate_products", "merge_products", "plot.lmoment_r
 GRIDS |= {f"plot.{name}_map" for name in ("index", "class", "value", "trend", "skill", "change")}
 GRIDS |= {"plot.small_multiples", "plot.taylor", "plot.violins", "plot.colorbar"}
 GRIDS |= {"plot.growth_curves", "sample", "spi to GeoTIFF", "open_ensemble"}
-# To the first four a table is one row a case, not a station. The others are given a map.
+# To the first five a table is one row a case, not a station. The others are given a map.
 GRID_COMMANDS = {"select_features", "decision_rules", "train_classifier", "apply-model"}
-GRID_COMMANDS |= {"verify", "trigger", "compound_events", "standardize"}
+GRID_COMMANDS |= {"tuned forest", "verify", "trigger", "compound_events", "standardize"}
 # These, and all figures but maps and those of gauges or regions, have no input that grows.
 FIXED = {"register_product", "save_model", "load_model", "demo"}
 
