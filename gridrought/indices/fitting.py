@@ -10,7 +10,8 @@ import numpy.typing as npt
 import xarray as xr
 
 from gridrought.cube.batches import Compute
-from gridrought.cube.bridge import Output, map_cells, match_labels
+from gridrought.cube.bridge import Output, map_cells
+from gridrought.cube.pairing import match_labels
 from gridrought.errors import InputError, OptionError, UnitsError, choose, warn
 from gridrought.indices.definition import Index, make_index
 from gridrought.indices.normals import checked

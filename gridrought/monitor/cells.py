@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridrought.cube.bridge import match_labels
+from gridrought.cube.pairing import match_labels
 from gridrought.errors import InputError, listed
 from gridrought.indices.choice import NO_CHOICE
 from gridrought.kernels.status import Status

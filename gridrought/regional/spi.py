@@ -13,8 +13,9 @@ import numpy.typing as npt
 import xarray as xr
 from dask.base import tokenize
 
-from gridrought.cube.bridge import Output, Tiles, match_labels
+from gridrought.cube.bridge import Output, Tiles
 from gridrought.cube.loading import OnDisk, computed_once
+from gridrought.cube.pairing import match_labels
 from gridrought.cube.progress import shows_progress
 from gridrought.cube.tally import count, judged_now, uncounted
 from gridrought.errors import InputError, OptionError, choose, listed

@@ -10,6 +10,7 @@ import xarray as xr
 from scipy import sparse
 
 from gridrought.cube.grid import SameKind, find_lat_lon, grid_of
+from gridrought.cube.pairing import match_labels
 from gridrought.cube.tally import uncounted
 from gridrought.errors import InputError, listed
 from gridrought.records.arrays import ratio_or_nan
@@ -90,8 +91,6 @@ class ReportedRegion:
                     f"{what.capitalize()} is on {listed(data.dims)}, and lacks {dim!r}."
                 )
             if not data[dim].variable.equals(self.cells[dim].variable):
-                from gridrought.cube.bridge import match_labels  # which loads numba
-
                 data = match_labels(what, data, self.cells, dim)  # type: ignore[arg-type, assignment]
         return data
 
