@@ -9,23 +9,21 @@ import numpy as np
 import xarray as xr
 
 import gridrought as gd
-from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.cube.tally import counted_once, uncounted
 from gridrought.errors import (
     GridroughtWarning,
     InputError,
     OptionError,
-    advice,
     choose,
     listed,
     warn,
 )
 from gridrought.kernels.status import Status
-from gridrought.records.options import check_list, plain
-from gridrought.records.periods import Period, read_period, within
-from gridrought.records.provenance import scales_of
+from gridrought.records.options import check_list
+from gridrought.records.periods import within
 from gridrought.records.steps import Steps, steps_of_years
 from gridrought.report.history import History
+from gridrought.report.matching import by_lead, check_given_outlook, given_trigger, matching_part
 from gridrought.report.present import State, is_too_dry
 from gridrought.report.skill import on_map, only_sample, sample_weights, sampled_cells, skill_of
 from gridrought.report.stored_rain import needed_rain, recovered_inputs
@@ -36,11 +34,6 @@ GOOD_SKILL, SOME_SKILL = 0.4, 0.1  # Brier skill scores against climatology
 OF_THE_BULLETIN = ("index", "scale", "scheme", "calibration", "origin")  # of `gd.forecast`
 LEADS = (1, 2, 3)
 _TRAIN = 0.7
-_RESULTS = {  # the function that makes each, and what is read of it
-    "outlook": ("forecast", {"lead", "origin", "drought_probability"}),
-    "backtest": ("backtest", {"lead", "brier", "baseline_brier"}),
-    "trigger": ("trigger", {"lead", "threshold", "has_skill"}),
-}
 
 
 @dataclass(frozen=True)
@@ -92,15 +85,10 @@ class OutlookRequest:
 
     def warn_unused(self, reason: str, *results: str) -> None:
         """Tell of the options that were given, and of those `results` if they were."""
-        usual = {"model": "auto"}
-        given = {**self.options, **{name: getattr(self, name) for name in results}}
-        given.pop("lead")
-        unused = [
-            name
-            for name, value in given.items()
-            if value is not None and not (isinstance(value, str) and value == usual.get(name))
-        ]
-        if unused:
+        given = {**self.options, **{name: getattr(self, name) for name in results}, "lead": None}
+        if given["model"] == "auto":
+            del given["model"]
+        if unused := [name for name, value in given.items() if value is not None]:
             warn(f"The bulletin goes without its {listed(unused)}, since {reason}.")
 
 
@@ -144,76 +132,6 @@ def _steps_ahead(steps: Steps, leads: list[int]) -> Steps:
     return later[np.searchsorted(later.key, steps.key[-1]) + np.array(leads)]
 
 
-def _stated(result: xr.Dataset, name: str) -> Any:
-    """The value or values of an option with which `result` was made, or None."""
-    return plain(result.coords.get(name, result.attrs.get(name)))
-
-
-def _by_lead(result: xr.Dataset, subject: Subject, what: str) -> xr.Dataset:
-    """A result at the leading scale, with a `lead` dimension. One of another index is refused."""
-    (function, parts), scale, freq = _RESULTS[what], subject.scales[0], subject.steps.freq
-    if not isinstance(result, xr.Dataset) or not parts <= result.variables.keys():
-        raise InputError(
-            f"The {what} is not a result of gd.{function}. Give a whole one, as a Dataset: "
-            "xr.load_dataset opens a saved one."
-        )
-    if (
-        result.attrs.get("index") != subject.attrs["index"]
-        or result.attrs.get("freq", freq) != freq
-        or scale not in scales_of(result)
-    ):
-        raise InputError(
-            f"The {what} is not one of {subject.label(scale)} by {freq}. Make it for that index."
-        )
-    result = result.sel(scale=scale) if "scale" in result.dims else result
-    return result if "lead" in result.dims else result.expand_dims("lead")
-
-
-def _matching(
-    result: xr.Dataset, what: str, forecast: xr.Dataset, subject: Subject
-) -> xr.Dataset | None:
-    """The part of a backtest or trigger that speaks of `forecast`, if any does."""
-    result = _by_lead(result, subject, what)
-    wanted = {name: _stated(forecast, name) for name in ("model", "ensemble", "predictors")}
-    for name, own in {**wanted, "scheme": subject.scheme.name, "baseline": "climatology"}.items():
-        stated = _stated(result, name)
-        if stated is not None and own not in np.ravel(stated).tolist():
-            warn(f"The bulletin goes without its {what}, whose {name} is {stated!r}, not {own!r}.")
-            return None
-        result = result.sel({name: own}) if name in result.dims else result
-    if not np.isin(forecast["lead"], result["lead"]).any():
-        warn(f"The bulletin goes without its {what}, which has none of the outlook's leads.")
-        return None
-    return result
-
-
-def _is_of_region(trigger: xr.Dataset, history: History) -> bool:
-    """Whether a trigger without zones, which is of all its cells together, is of the region's."""
-    region = history.subject.region
-    if region.kind == "single" or find_lat_lon(region.cells) is None:
-        return True
-    extent = grid_of(region.cells).extent()
-    has_all = bool(region.own_weights[history.has_data].all())
-    return has_all and trigger.attrs.get("extent", extent) == extent
-
-
-def _given_trigger(
-    history: History, trigger: xr.Dataset, forecast: xr.Dataset
-) -> xr.Dataset | None:
-    """With a dimension of seasons, and of zones if it names any."""
-    found = _matching(trigger, "trigger", forecast, history.subject)
-    if found is None:
-        return None
-    if "zone" not in found.coords and not _is_of_region(found, history):
-        warn(
-            "The bulletin goes without its trigger, which is for other cells than the region's. "
-            "Make it with the same data and zones."
-        )
-        return None
-    selected = {"zone", history.subject.season_dim} & (found.coords.keys() - found.sizes.keys())
-    return found.expand_dims(list(selected))
-
-
 def _triggers(
     subject: Subject, trigger: xr.Dataset | None, lead: int, season: int, chance: np.ndarray
 ) -> list[str | None]:
@@ -236,12 +154,6 @@ def _triggers(
                 "unproven" if not has_skill else "met" if chance[row] > limit else "not_met"
             )
     return states
-
-
-def _calibration_until(subject: Subject, date: str) -> Period:
-    """The index's own, but for any part that a bulletin of that date could not have known."""
-    own, now, calendar = subject.calibration, read_period("time", date), subject.steps.calendar
-    return Period(own.first, min(own, now, key=lambda period: period.days(calendar)[1]).last)
 
 
 def _rain_needed(
@@ -293,34 +205,6 @@ def _tested(history: History, inputs: xr.Dataset, options: Mapping[str, Any]) ->
     return found if found is None or weights is None else on_map(found, region, weights)
 
 
-def _check_given_outlook(subject: Subject, forecast: xr.Dataset, date: str) -> None:
-    """It must start from `date`, and mean by drought what the rest of the page does."""
-    if (made := str(forecast["origin"].values)[: len(date)]) != date:
-        raise InputError(
-            f"The outlook starts from {made}, and the bulletin is for {date}. Make it anew."
-        )
-    if (scheme := forecast.attrs.get("scheme", subject.scheme.name)) != subject.scheme.name:
-        raise InputError(
-            "The outlook has the chances of other classes than the bulletin. "
-            f"Give it {advice(scheme=scheme)} too."
-        )
-    fit = forecast["predicted"].attrs if "predicted" in forecast else {}
-    names = [name for name in ("distribution", "mean", "spread") if name in subject.attrs]
-    differing: list[str] = [
-        name for name in names if name in fit and fit[name] != subject.attrs[name]
-    ]
-    if "calibration" in fit and subject.calibration_years:
-        allowed = subject.calibration_years, _calibration_until(subject, date).years
-        if read_period("calibration", fit["calibration"]).years not in allowed:
-            differing.append("calibration")
-    if differing:
-        name = differing[0]
-        raise InputError(
-            f"The outlook's index has the {name} {fit[name]}, and the bulletin's "
-            f"{subject.attrs[name]}. Make both with the same."
-        )
-
-
 def _forecast(
     history: History, inputs: xr.Dataset | None, asked: OutlookRequest, options: dict[str, Any]
 ) -> tuple[xr.Dataset | None, xr.Dataset | None]:
@@ -328,23 +212,24 @@ def _forecast(
     subject, date = history.subject, options["origin"]
     forecast, backtest = asked.forecast, asked.backtest
     if inputs is not None:
-        known = options | {"calibration": _calibration_until(subject, date)}
+        known = options | {"calibration": subject.calibration_until(date)}
         forecast = _attempt(gd.forecast, ["drought_probability", "status"], inputs, known)
     if forecast is None:
         return None, None
-    forecast = _by_lead(forecast, subject, "outlook")
+    forecast = by_lead(forecast, subject, "outlook")
     if "model" in forecast.dims:
         raise InputError("The outlook has several models. Select one.")
     if inputs is None:
-        _check_given_outlook(subject, forecast, date)
+        check_given_outlook(subject, forecast, date)
         if set(np.ravel(options["lead"] or LEADS)) not in (set(LEADS), set(forecast.lead.values)):
             warn("The bulletin shows the leads of the given outlook. Select others from it.")
     if backtest is not None:
-        backtest = _matching(backtest, "backtest", forecast, subject)
+        backtest = matching_part(backtest, "backtest", forecast, subject)
     if backtest is None and inputs is not None and asked.is_tested:
-        backtest = _tested(history, inputs, options)
+        tested = _tested(history, inputs, options)
+        backtest = None if tested is None else by_lead(tested, subject, "backtest")
     if backtest is not None:
-        backtest = subject.region.select(_by_lead(backtest, subject, "backtest"), "the backtest")
+        backtest = subject.region.select(backtest, "the backtest")
     return subject.region.select(forecast, "the outlook").sortby("lead"), backtest
 
 
@@ -383,7 +268,7 @@ def outlook_of(history: History, state: State, asked: OutlookRequest) -> ShownOu
     if asked.forecast is not None or inputs is not None:
         forecast, backtest = _forecast(history, inputs, asked, of_index | options)
         if forecast is not None and asked.trigger is not None:
-            trigger = _given_trigger(history, asked.trigger, forecast)
+            trigger = given_trigger(history, asked.trigger, forecast)
         runs = "none" if forecast is None else forecast.attrs.get("ensemble", "none")
         basis = "statistical" if runs == "none" else "ensemble"
     else:

@@ -128,6 +128,11 @@ class Subject:
         period = self.calibration
         return period.years if period.first and period.last else None
 
+    def calibration_until(self, date: str) -> Period:
+        """The index's own, but for any part that a bulletin of that date could not have known."""
+        own, now, calendar = self.calibration, read_period("time", date), self.steps.calendar
+        return Period(own.first, min(own, now, key=lambda period: period.days(calendar)[1]).last)
+
     @property
     def season_dim(self) -> str:
         return self.steps.season_dim
