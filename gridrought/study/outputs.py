@@ -14,7 +14,7 @@ from gridrought.cube.grid import grid_of, lat_lon, projected_axes
 from gridrought.errors import OptionError, choose, import_extra, listed, warn
 from gridrought.forecasting.settings import INDICES as FORECAST_INDICES
 from gridrought.indices.definition import Index
-from gridrought.indices.inputs import split_options
+from gridrought.indices.inputs import split_options, uses_pet
 from gridrought.io.files import file_names, select_stored
 from gridrought.report.outlook import OF_THE_BULLETIN
 from gridrought.report.subject import cells_of, with_classes
@@ -198,3 +198,9 @@ def warn_of_other_fits(study: Study) -> None:
             stated = {key for key, value in keys.items() if value is not None} - {"dtype"}
             if lost := sorted(stated - signature_of("forecast").options.keys()):
                 warn(f"Forecasts take no {listed(lost)}, so they are of {name} fitted without.")
+
+
+def warn_of_idle_pet(study: Study, indices: dict[str, StudyIndex]) -> None:
+    is_used = study.has_predictors or any(uses_pet(own.index.inputs) for own in indices.values())
+    if "pet" in study.sections and not is_used:
+        warn("No index of the study uses PET, so its [pet] section has no effect.")

@@ -16,7 +16,6 @@ import gridrought as gd
 from gridrought.cube.progress import shows_progress
 from gridrought.errors import GridroughtWarning, InputError, OptionError, choose, listed, warn
 from gridrought.indices.fitting import fit_transform, saved_index
-from gridrought.indices.inputs import uses_pet
 from gridrought.indices.summary import describe_fits
 from gridrought.io.files import refuse_replacing
 from gridrought.io.results import open_result
@@ -108,9 +107,7 @@ class Runner:
             self.ending = choose("format", ending, ["nc", "zarr", "csv"])
             if update and ending == "csv":
                 raise OptionError('A table cannot be updated. Use format = "nc" or "zarr".')
-        has_use_for_pet = any(uses_pet(own.index.inputs) for own in self.indices.values())
-        if "pet" in study.sections and not (has_use_for_pet or study.has_predictors):
-            warn("No index of the study uses PET, so its [pet] section has no effect.")
+        outputs.warn_of_idle_pet(study, self.indices)
         self.inputs = StudyInputs(study)
         names = {"merged": ending} if self.inputs.merging else {}
         for name in self.indices:
@@ -155,11 +152,11 @@ class Runner:
     def _check_index(self, own: StudyIndex, data: xr.Dataset) -> None:
         study, name = self.study, own.index.name
         with study.within(f"index.{name}"):
-            if self._is_stored(name):
+            if is_stored := self._is_stored(name):
                 self._follow_store(own)
         own.inputs = self.inputs.of_index(own.index, own.fit.get("calibration"), data)
         with study.within(f"index.{name}"), warnings.catch_warnings():
-            if self._is_stored(name):  # its fit has had its warnings
+            if is_stored:  # its fit has had its warnings
                 warnings.simplefilter("ignore", GridroughtWarning)
             own.results["index"] = fit_transform(own.index, own.inputs, **own.fit)
         for kind in outputs.analyses(study, name):
