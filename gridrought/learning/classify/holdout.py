@@ -1,13 +1,12 @@
 """Which rows train a class model, and which are held out to score it."""
 
 import functools
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gridrought.errors import InputError, OptionError, choose
+from gridrought.errors import InputError, OptionError, choose, span
 from gridrought.learning.classify.model import ClassModel
 from gridrought.learning.classify.scores import ClassReport
 from gridrought.learning.samples import Samples
@@ -82,8 +81,9 @@ def _earlier(samples: Samples, train: float | str) -> tuple[np.ndarray, str]:
     else:
         trains = up_to(days[:, 0], train)[samples.step]
     later = samples.step[~trains]
-    ends: Iterable[str] = [] if samples.times is None else samples.times[[later.min(), later.max()]]
     if days is not None:
         first_held = str(days[later.min(), 0])
         refuse_foresight(samples.attributes, first_held, "hold out none (train=1)")
-    return trains, " to ".join(dict.fromkeys(ends)) or "the last of the table, which has no times"
+    if samples.times is None:
+        return trains, "the last of the table, which has no times"
+    return trains, span(samples.times[later.min()], samples.times[later.max()])
