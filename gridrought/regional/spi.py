@@ -369,10 +369,8 @@ def regional_spi(
     like = moments.like
     if auto:
         whole = _parameters(index, moments, np.zeros(like.size, int), chosen)
-        codes, named = (
-            _automatic(pr, whole, like, moments.usable, splitter, characteristics),
-            "auto",
-        )
+        codes = _automatic(pr, whole, like, moments.usable, splitter, characteristics)
+        named = "auto"
     else:
         if analysis is None:
             codes, names = given_regions(cast(Regions, regions), like)
