@@ -27,6 +27,7 @@ from gridrought.cube.tally import count
 from gridrought.errors import OptionError, advice, choose
 from gridrought.kernels import runs, tiles
 from gridrought.kernels.status import Status
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import check_list, check_number
@@ -92,7 +93,7 @@ class _EventFit:
         duration, severity = (np.where(is_cut, np.nan, size) for size in self.sizes)
         self.dependence = CopulaFit.fit(duration, severity, copula)
         years = totals["years"].reshape(-1, 1)
-        self.interval = years / np.where(self.duration.n > 0, self.duration.n, np.nan)
+        self.interval = ratio_or_nan(years, self.duration.n)
         self.status = first_status(
             (Status.NO_DATA, years == 0),
             (Status.FIT_FAILED, is_sparse),

@@ -91,7 +91,7 @@ def _score(found: Tiles, threshold: float) -> Tiles:
     observed, quantiles, forecasts = found["observed"], found["quantiles"], found["compared"]
     result = scores(found["predicted"], observed, axis=1, names=DETERMINISTIC)
     inside = (observed >= quantiles[:, :, :, 0]) & (observed <= quantiles[:, :, :, -1])
-    result["coverage"] = inside.sum(axis=1) / np.where(result["n"] > 0, result["n"], np.nan)
+    result["coverage"] = ratio_or_nan(inside.sum(axis=1), result["n"])
     # The baseline's mean loss and then ours, on the steps that both forecast.
     losses = np.empty((2, len(forecasts), *forecasts.shape[2:]))
     ensembles.mean_losses(forecasts, observed, threshold, losses)

@@ -16,6 +16,7 @@ from gridrought.indices.definition import make_index
 from gridrought.indices.pipeline import Pipeline, read_inputs
 from gridrought.kernels import transitions
 from gridrought.kernels.simd import LANES
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.inputs import Data, public
 from gridrought.records.options import Scale
 from gridrought.records.periods import Train, check_calibration, training_ends
@@ -55,7 +56,7 @@ class _Audit:
             classes = own, self.scheme(b) if self.scheme else b
             sums = np.empty((4, len(a), a.shape[2], LANES))
             transitions.differences(a, b, classes, *span, sums)
-            means = sums[1:] / np.where(sums[0] > 0, sums[0], np.nan)
+            means = ratio_or_nan(sums[1:], sums[0])
             names = [prefix + name for name in ("n_compared", "bias", "mad", "changed")]
             found |= dict(zip(names, [sums[0], *means], strict=True))
         if self.scheme:  # of the last comparison

@@ -17,6 +17,7 @@ from gridrought.cube.tally import count
 from gridrought.errors import InputError, OptionError, choose, listed
 from gridrought.forecasting.backtest import BASELINES, COMPARED, SKILLS
 from gridrought.indices.classes import SCHEMES
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.inputs import public
 from gridrought.records.options import check_count, check_number
 from gridrought.records.provenance import provenance, scales_of
@@ -218,7 +219,7 @@ def _scores(sums: np.ndarray) -> dict[str, np.ndarray]:
         return np.concatenate([above, np.zeros_like(total)], axis=-1) / above[..., :1]
 
     hits, alarms = at_least(s["roc_events"]), at_least(s["roc_forecasts"] - s["roc_events"])
-    skills = (1 - s["ours"] / np.where(s["theirs"] > 0, s["theirs"], np.nan)).reshape(*shape, 3, 3)
+    skills = (1 - ratio_or_nan(s["ours"], s["theirs"])).reshape(*shape, 3, 3)
     return {
         "crps": crps,
         "rmse": np.sqrt(mse),
