@@ -41,8 +41,8 @@ class Cleaner:
     """Step t is row `source[t]` (-1 if absent) times `factor[t]` plus `offset`.
 
     The limits of `variable` are those for this length of step. `stated` is None without units.
-    `codes` is None where finer data was summed, and its codes were counted then. `doubts` says what
-    the values are to be judged for, if they stand for a known quantity. Those codes that are
+    `codes` is None where finer data was summed, and its codes were counted then. `units_check` says
+    what the values are to be judged for, if they stand for a known quantity. Those codes that are
     also `levels` stay in a series whose other values surround them. What a call removes is counted
     for the user; use `tally.uncounted` for a second pass.
     """
@@ -90,7 +90,8 @@ class Cleaner:
         if self.levels and coded.any():
             coded[coded > 0] -= self._restore_levels(raw, values, coded > 0)
         if self.units_check is not None:
-            odd, numbers = judge_cells(self.units_check, self._converted(raw), untypical, largest)
+            converted = functools.cache(lambda: self._converted(raw))
+            odd, numbers = judge_cells(self.units_check, converted, untypical, largest)
             gather(self.units_check, *numbers)
             values.transpose(0, 2, 1)[odd] = np.nan
         if self.codes is not None:

@@ -4,6 +4,7 @@ Each cell is judged alone, so that no verdict depends on the chunks. A cell that
 missing. If most cells cannot be, the fault is the variable's, and that is an error.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -116,6 +117,11 @@ class UnitsCheck:
         return " ".join(told) or None
 
 
+def _series(tiles: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The values of a mask of cells, one cell in each row."""
+    return tiles.transpose(0, 2, 1)[cells]
+
+
 def _means(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     return np.where(used, values, 0).sum(axis=1) / np.maximum(used.sum(axis=1), 1)
 
@@ -194,19 +200,18 @@ def _tiny(variable: Variable, values: np.ndarray) -> np.ndarray:
 
 
 def _scale_suspects(
-    check: UnitsCheck, converted: np.ndarray, largest: np.ndarray
+    check: UnitsCheck, converted: Callable[[], np.ndarray], largest: np.ndarray
 ) -> dict[int, int]:
     """How many cells look like a mistake that no single cell can prove."""
     variable, is_monthly = check.variable, 28 < check.days < 32
     has_storms = variable.name == "pr" and is_monthly and check.may_be_resampled
-    series = converted.transpose(0, 2, 1)
     if check.is_daily_rate:
         cells = largest > (2 * LARGEST_STORM if has_storms else WET_RATE * check.days)
-        mean, sizes = _mean_and_storm_size(converted)
+        mean, sizes = _mean_and_storm_size(converted())
         is_summed = (mean > WET_RATE * check.days) | has_storms & (sizes > LARGEST_STORM)
         return {_SUMMED: is_summed[cells].sum()}
     if variable.is_total and is_monthly and check.may_be_resampled:
-        values = series[(largest > 0) & (largest < 2 * WET_RATE)]
+        values = _series(converted(), (largest > 0) & (largest < 2 * WET_RATE))
         known = np.isfinite(values).sum(axis=1)
         is_steady = ((values > 0.05).sum(axis=1) > 0.85 * known) & (known >= 12 * _MIN_YEARS)
         is_steady &= _means(values, np.isfinite(values)) < _DRY_MONTH
@@ -214,7 +219,7 @@ def _scale_suspects(
         is_even = has_storms & (sizes > 0) & (sizes < _SMALLEST_STORM)
         return {_AVERAGED: (is_steady | is_even).sum()}
     if variable.units == "degC" and is_monthly and check.stated.lower() not in ("k", "kelvin"):
-        values = series[abs(largest) < _WARM]
+        values = _series(converted(), abs(largest) < _WARM)
         if not len(values):
             return {}
         known = np.isfinite(values)
@@ -226,15 +231,15 @@ def _scale_suspects(
 
 def judge_cells(
     check: UnitsCheck,
-    converted: np.ndarray,
+    converted: Callable[[], np.ndarray],
     untypical: np.ndarray,
     largest: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The unbelievable cells of a batch, and its numbers for `check` to judge.
 
-    `converted` are its tiles in standard units, with their impossible values.
+    `converted()` gives its tiles in standard units, with their impossible values. That takes a
+    pass over them, which a batch with only a stray code does not need.
     """
-    series = converted.transpose(0, 2, 1)
     odd, sums = np.zeros(largest.shape, bool), np.zeros(1 + len(NOTHING_FOUND))
     sums[0] = np.count_nonzero((largest > -np.inf) | (untypical > 0))
 
@@ -246,11 +251,11 @@ def judge_cells(
             sums[_VALUES_AT + kind] += _means(values, evidence)[is_new].sum()
 
     if (cells := untypical >= _MIN_EVIDENCE).any():
-        values = series[cells]
+        values = _series(converted(), cells)
         rule_out(cells, values, _out_of_range(check.variable, values))
     is_monthly_total = check.variable.is_total and 28 < check.days < 32
     if is_monthly_total and (cells := (largest > 0) & (largest < _TOO_LITTLE)).any():
-        values = series[cells]
+        values = _series(converted(), cells)
         rule_out(cells, values, {_TINY: _tiny(check.variable, values)})
     if check.needs_scale or check.may_be_summed:
         believed = np.where(odd, np.nan, largest)
