@@ -186,7 +186,7 @@ def error_weights(
     """
     near = gauges.nearest(gauges.positions, _POOLED_GAUGES).index
     sums, counts = _error_sums(errors, near[:, min(1, len(gauges) - 1)])
-    overall = sums.sum(0) / np.where(counts.sum(0) > 0, counts.sum(0), np.nan)
+    overall = ratio_or_nan(sums.sum(0), counts.sum(0))
     worst = np.nan_to_num(np.diag(overall)).max()
     variance = np.nan_to_num(np.diag(overall), nan=worst) + 1e-6 * worst + 1e-30
     overall = np.where(np.isnan(overall), 0.5 * np.sqrt(np.outer(variance, variance)), overall)

@@ -10,6 +10,7 @@ from gridrought.errors import InputError, listed
 from gridrought.indices.pipeline import STATUS_ATTRS
 from gridrought.kernels.screening import MIN_WET
 from gridrought.kernels.status import Status
+from gridrought.records.arrays import ratio_or_nan
 from gridrought.records.missing import Codes, blank_codes, codes_of
 from gridrought.regional.sites import MOMENT_OUTPUTS
 
@@ -63,7 +64,7 @@ def _read_moments(
         for role, name in roles.items()
     }
     if "t" not in found and {"l2", "site_mean"} <= found.keys():
-        found["t"] = found["l2"] / np.where(found["site_mean"] > 0, found["site_mean"], np.nan)
+        found["t"] = ratio_or_nan(found["l2"], found["site_mean"])
     found = {"t5": np.full(len(sites), np.nan), "zero_share": np.zeros(len(sites))} | found
     absent = [_SPELLINGS[name][0] for name in MOMENT_OUTPUTS if name not in found]
     if absent:
