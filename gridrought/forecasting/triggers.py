@@ -14,7 +14,7 @@ from gridrought.records.flags import flag_attrs
 from gridrought.records.inputs import public
 from gridrought.records.options import check_alpha, check_number, plain
 from gridrought.records.periods import MIN_YEARS
-from gridrought.records.provenance import provenance
+from gridrought.records.provenance import made_with, provenance
 from gridrought.records.timeaxis import dated_dims, read_time
 from gridrought.spatial.zones import Zones, zonal_mean
 
@@ -267,7 +267,7 @@ def _is_triggered(
     if "lead" in outlook.dims and (shared := np.isin(outlook["lead"], triggers["lead"])).any():
         outlook = outlook.isel(lead=shared)
     for dim in CHOICE_DIMS:  # triggers of a single choice judge that part of the outlook
-        label = triggers.coords.get(dim, triggers.attrs.get(dim))
+        label = made_with(triggers, dim)
         if dim in outlook.dims and dim not in triggers.dims and np.isin(label, outlook[dim]):
             outlook = outlook.sel({dim: plain(label)})
     if ("zone" in triggers.coords) != (zones is not None):
@@ -281,8 +281,8 @@ def _is_triggered(
     season = outlook["valid_time"].copy(data=seasons.reshape(outlook["valid_time"].shape))
     own = triggers[["threshold", "has_skill"]]
     for dim in CHOICE_DIMS:
-        label = outlook.coords.get(dim, outlook.attrs.get(dim))
-        has = own.coords.get(dim, own.attrs.get(dim))
+        label = made_with(outlook, dim)
+        has = made_with(own, dim)
         if not np.isin(label, has).all():
             raise InputError(f"The triggers have no {dim} {np.ravel(label).tolist()}. Backtest it.")
         own = own.sel({dim: label}) if dim in own.dims else own

@@ -22,6 +22,7 @@ from gridrought.records.inputs import as_xarray
 from gridrought.records.missing import without_codes
 from gridrought.records.options import plain
 from gridrought.records.periods import within
+from gridrought.records.provenance import made_with
 from gridrought.records.timeaxis import dated_dims
 
 if TYPE_CHECKING:
@@ -272,7 +273,7 @@ def _at_label(data: Any, dim: str, label: Any) -> Any:
         return data.isel({dim: known.index(label)})
     if label is None:
         return data
-    stated = plain(data.coords.get(dim, data.attrs.get(dim)))
+    stated = plain(made_with(data, dim))
     if stated is None and dim != "scale":  # arithmetic drops the attribute that gives a scale
         raise OptionError(f"The data has no {words(dim)} to choose. Leave out {label!r}.")
     if stated is not None and stated != label:

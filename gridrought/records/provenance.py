@@ -76,7 +76,12 @@ def refuse_foresight(
             )
 
 
+def made_with(result: xr.DataArray | xr.Dataset, option: str) -> Any:
+    """The value or values of an option behind a result: a coordinate, an attribute, or None."""
+    return result.coords.get(option, result.attrs.get(option))
+
+
 def scales_of(result: xr.DataArray | xr.Dataset) -> list[int]:
-    """The scales of an index or of what was made from it: a coordinate, or else an attribute."""
-    stated = result.coords["scale"] if "scale" in result.coords else result.attrs.get("scale", [])
-    return np.ravel(stated).tolist()
+    """The scales of an index, or of what was made from it."""
+    stated = made_with(result, "scale")
+    return [] if stated is None else np.ravel(stated).tolist()

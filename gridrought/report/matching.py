@@ -1,7 +1,5 @@
 """Whether an outlook, a backtest or a trigger is that of the bulletin's index and places."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -9,7 +7,7 @@ from gridrought.cube.grid import find_lat_lon, grid_of
 from gridrought.errors import InputError, advice, warn
 from gridrought.records.options import plain
 from gridrought.records.periods import read_period
-from gridrought.records.provenance import scales_of
+from gridrought.records.provenance import made_with, scales_of
 from gridrought.report.history import History
 from gridrought.report.subject import Subject
 
@@ -18,11 +16,6 @@ _RESULTS = {  # the function that makes each, and what is read of it
     "backtest": ("backtest", {"lead", "brier", "baseline_brier"}),
     "trigger": ("trigger", {"lead", "threshold", "has_skill"}),
 }
-
-
-def _stated(result: xr.Dataset, name: str) -> Any:
-    """The value or values of an option with which `result` was made, or None."""
-    return plain(result.coords.get(name, result.attrs.get(name)))
 
 
 def by_lead(result: xr.Dataset, subject: Subject, what: str) -> xr.Dataset:
@@ -78,9 +71,11 @@ def matching_part(
 ) -> xr.Dataset | None:
     """The part of a backtest or trigger that speaks of `forecast`, if any does."""
     result = by_lead(result, subject, what)
-    wanted = {name: _stated(forecast, name) for name in ("model", "ensemble", "predictors")}
+    wanted = {
+        name: plain(made_with(forecast, name)) for name in ("model", "ensemble", "predictors")
+    }
     for name, own in {**wanted, "scheme": subject.scheme.name, "baseline": "climatology"}.items():
-        stated = _stated(result, name)
+        stated = plain(made_with(result, name))
         if stated is not None and own not in np.ravel(stated).tolist():
             warn(f"The bulletin goes without its {what}, whose {name} is {stated!r}, not {own!r}.")
             return None
